@@ -1,0 +1,1 @@
+"""What the pages and the command line share: charts, controls, caches and background jobs."""

@@ -1,0 +1,1 @@
+"""Altair charts of `grok_core`'s results. Nothing here imports Streamlit."""

@@ -1,0 +1,178 @@
+"""Tests beside their controls, and the effect of one patch."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import altair as alt
+import numpy as np
+
+from grok_app.charts.colours import ACCENT, FAINT, MARKER, NEUTRAL
+from grok_app.charts.figure import (
+    LOG_LABELS,
+    SMALLEST_LOSS,
+    Figure,
+    Spec,
+    columns,
+    own_colour,
+    table,
+    template,
+)
+from grok_app.words import loss_text, percent, recovery_text
+from grok_core.analysis.patching import Patch, Recovery
+from grok_core.network.loss import Performance
+
+
+@dataclass(frozen=True)
+class Bar:
+    name: str
+    colour: str
+    value: float
+    text: str
+    low: float | None = None
+    high: float | None = None
+
+    @classmethod
+    def of_loss(cls, name: str, colour: str, *draws: Performance) -> "Bar":
+        """Several draws are shown as their median and range."""
+        ranked = sorted(draws, key=lambda draw: draw.loss)
+        middle = ranked[len(ranked) // 2]
+        low, value, high = (
+            max(draw.loss, SMALLEST_LOSS) for draw in (ranked[0], middle, ranked[-1])
+        )
+        text = f"{loss_text(middle.loss)} · {percent(middle.accuracy)} right"
+        return cls(name, colour, value, text, *((low, high) if len(draws) > 1 else ()))
+
+    @classmethod
+    def of_recovery(cls, name: str, colour: str, recovery: Recovery) -> "Bar":
+        return cls(
+            name, colour, recovery.mean, recovery_text(recovery.mean), recovery.low, recovery.high
+        )
+
+
+def loss_bars(bars: Sequence[Bar]) -> Figure:
+    """Bars run from the first one's loss, so that better and worse point opposite ways."""
+    return _figure(
+        _bars("loss (log scale)", log=True), bars, base=bars[0].value, reach=2 * bars[0].value
+    )
+
+
+def recovery_bars(bars: Sequence[Bar]) -> Figure:
+    return _figure(_bars("recovery", log=False), bars, base=0.0, reach=1.0)
+
+
+def _figure(spec: Spec, bars: Sequence[Bar], base: float, reach: float) -> Figure:
+    """The axis always goes as far as `reach`, so that a tiny effect looks tiny."""
+    rows = {
+        "name": [bar.name for bar in bars],
+        **{
+            field: np.array([getattr(bar, field) for bar in bars], float)
+            for field in ("value", "low", "high")
+        },
+        "colour": [bar.colour for bar in bars],
+        "text": [bar.text for bar in bars],
+        "base": [base] * len(bars),
+        "end": [max(base, bar.value, bar.high or bar.value) for bar in bars],
+    }
+    tables = {"bars": rows, "guides": {"value": [base, reach], "opacity": [1, 0]}}
+    return Figure(spec, tables, columns(rows, "name", "value", "low", "high", "text"))
+
+
+@template
+def _bars(title: str, log: bool) -> alt.LayerChart:
+    # The right margin is for the figures beside the bars.
+    span = [6, alt.expr(f"max(width - {150 if log else 50}, 20)")]
+    scale = alt.Scale(type="log" if log else "linear", nice=False, range=span)
+    axis = alt.Axis(labelExpr=LOG_LABELS, tickCount=4) if log else alt.Axis(tickCount=5)
+
+    def x(field: str) -> alt.X:
+        return alt.X(f"{field}:Q", title=title, scale=scale, axis=axis)
+
+    y = alt.Y(
+        "name:N",
+        title=None,
+        sort=None,
+        axis=alt.Axis(labelLimit=260),
+        scale=alt.Scale(paddingInner=0.3),
+    )
+    tooltip = [
+        alt.Tooltip("name:N", title="test"),
+        alt.Tooltip("text:N", title=title.split(" (")[0]),
+    ]
+    bars = table("bars").encode(y, tooltip=tooltip)
+    interval = [*tooltip, alt.Tooltip("low:Q", format=".3~g"), alt.Tooltip("high:Q", format=".3~g")]
+    return alt.LayerChart(
+        layer=[
+            bars.mark_rect().encode(x("value"), own_colour(), x2="base:Q"),
+            table("guides")
+            .mark_rule(color=NEUTRAL)
+            .encode(x("value"), opacity=alt.Opacity("opacity:Q", scale=None)),
+            bars.transform_filter("isValid(datum.low)")
+            .mark_rule(color=MARKER, strokeWidth=3, strokeCap="square")
+            .encode(x("low"), x2="high:Q", tooltip=interval),
+            bars.mark_text(align="left", dx=7, color=NEUTRAL, fontSize=12).encode(
+                x("end"), text="text:N"
+            ),
+        ]
+    )
+
+
+def patch_probabilities(patch: Patch) -> Figure:
+    before, after = patch.before.numpy(), patch.after.numpy()
+    answers = {"answer": range(len(before)), "before": before, "after": after}
+    marked = {
+        "answer": [patch.old_answer, patch.new_answer],
+        "name": [f"old answer {patch.old_answer}", f"new answer {patch.new_answer}"],
+        "row": [0, 1],
+    }
+    return Figure(
+        _probabilities(len(before)),
+        {"answers": answers, "marked": marked},
+        columns(answers, *answers),
+    )
+
+
+@template
+def _probabilities(p: int) -> alt.LayerChart:
+    scale = alt.Scale(domain=[-1, p], nice=False, zero=False)
+
+    def x(field: str) -> alt.X:
+        return alt.X(
+            f"{field}:Q",
+            title="answer",
+            scale=scale,
+            axis=alt.Axis(grid=False, tickMinStep=1, format="d"),
+        )
+
+    y = alt.Y(
+        "probability:Q",
+        title="probability",
+        scale=alt.Scale(domain=[0, 1]),
+        axis=alt.Axis(format="%", tickCount=4),
+    )
+    colour = alt.Color("when:N", title=None, legend=alt.Legend(orient="bottom"))
+    colour = colour.scale(domain=["before", "after"], range=[FAINT, ACCENT])
+    half = "(datum.when == 'before' ? 0.6 : 0.35)"
+    bars = (
+        table("answers")
+        .transform_fold(["before", "after"], ["when", "probability"])
+        .transform_calculate(left=f"datum.answer - {half}", right=f"datum.answer + {half}")
+        .encode(x("left"), x2="right:Q")
+    )
+    tooltip = [
+        "answer:Q",
+        *(alt.Tooltip(f"{when}:Q", format=".2%") for when in ("before", "after")),
+    ]
+    marked = table("marked").encode(x("answer"))
+    side = alt.expr(
+        f"datum.answer < {0.1 * p} ? 'left' : datum.answer > {0.9 * p} ? 'right' : 'center'"
+    )
+    return alt.LayerChart(
+        layer=[
+            marked.mark_rule(color=NEUTRAL, strokeDash=[3, 3]),
+            marked.mark_text(
+                y=alt.expr("-22 + 13 * datum.row"), align=side, color=NEUTRAL, fontSize=12
+            ).encode(text="name:N"),
+            bars.mark_rect().encode(y, colour, y2=alt.datum(0)),
+            bars.mark_rect(color="transparent", aria=False).encode(tooltip=tooltip),
+        ]
+    )

@@ -1,0 +1,114 @@
+"""Loss and accuracy over training."""
+
+from collections.abc import Mapping
+from typing import Literal
+
+import altair as alt
+import numpy as np
+import pandas as pd
+from torch import Tensor
+
+from grok_app.charts.colours import MARKER, NEUTRAL, TEST, TRAIN
+from grok_app.charts.figure import LOG_LABELS, SMALLEST_LOSS, Figure, table, template
+from grok_core.runs.record import Record
+
+# About one for every pixel or two. The download has every logged step.
+_MOST_POINTS = 500
+
+
+def training_curves(
+    curves: Mapping[str, Tensor],
+    record: Record,
+    measure: Literal["loss", "accuracy"] = "loss",
+    cursor: int | None = None,
+) -> Figure:
+    steps = curves["step"].numpy().astype(np.int32)
+    train, test = (curves[f"{part}_{measure}"].numpy() for part in ("train", "test"))
+    shown = _thinned(train)
+    floor = SMALLEST_LOSS if measure == "loss" else 0
+    milestones = {"memorised": record.memorised_step, "grokked": record.grok_step}
+    reached = {name: step for name, step in milestones.items() if step is not None}
+    tables = {
+        "curves": {
+            "step": steps[shown],
+            "train": train[shown].clip(floor),
+            "test": test[shown].clip(floor),
+        },
+        "milestones": {
+            "step": list(reached.values()),
+            "name": list(reached),
+            "row": range(len(reached)),
+        },
+        "cursor": {"step": [] if cursor is None else [cursor]},
+    }
+    return Figure(
+        _curves(measure),
+        tables,
+        lambda: pd.DataFrame(
+            {**{name: curve.numpy() for name, curve in curves.items()}, "step": steps}
+        ),
+    )
+
+
+def _thinned(values: np.ndarray) -> np.ndarray:
+    """The ends and the highest point of each stretch, so that no loss spike is hidden."""
+    stretches = np.array_split(np.arange(len(values)), min(len(values), _MOST_POINTS))
+    peaks = [stretch[values[stretch].argmax()] for stretch in stretches]
+    return np.unique([0, *peaks, len(values) - 1])
+
+
+@template
+def _curves(measure: str) -> alt.LayerChart:
+    x = alt.X(
+        "step:Q", title="training step", scale=alt.Scale(nice=False), axis=alt.Axis(tickMinStep=1)
+    )
+    if measure == "loss":
+        axis = alt.Axis(labelExpr=LOG_LABELS, tickCount=5)
+        y = alt.Y("value:Q", title="loss (log scale)", scale=alt.Scale(type="log"), axis=axis)
+    else:
+        y = alt.Y(
+            "value:Q",
+            title="accuracy",
+            scale=alt.Scale(domain=[0, 1]),
+            axis=alt.Axis(format="%", tickCount=5),
+        )
+    colour = alt.Color("inputs:N", title=None, legend=alt.Legend(orient="top"))
+    lines = (
+        table("curves")
+        .transform_fold(["train", "test"], ["inputs", "value"])
+        .mark_line(strokeWidth=2, strokeJoin="round")
+        .encode(
+            x,
+            y,
+            colour.scale(domain=["train", "test"], range=[TRAIN, TEST]),
+            tooltip=alt.value(None),
+        )
+    )
+    number_format = ".3~g" if measure == "loss" else ".1%"
+    tips = (
+        table("curves")
+        .mark_rule(color="transparent", strokeWidth=14, aria=False)
+        .encode(
+            x,
+            tooltip=[
+                alt.Tooltip("step:Q", format=","),
+                *(
+                    alt.Tooltip(f"{part}:Q", title=f"{part} {measure}", format=number_format)
+                    for part in ("train", "test")
+                ),
+            ],
+        )
+    )
+    milestones = table("milestones").encode(x)
+    names = milestones.mark_text(
+        align="left", dx=5, color=NEUTRAL, y=alt.expr("height * 0.42 + 15 * datum.row")
+    )
+    return alt.LayerChart(
+        layer=[
+            milestones.mark_rule(color=NEUTRAL, strokeDash=[3, 3]),
+            lines,
+            names.encode(text="name:N"),
+            table("cursor").mark_rule(color=MARKER, strokeWidth=2).encode(x),
+            tips,
+        ]
+    )

@@ -1,0 +1,175 @@
+"""Grids, drawn as one small picture each.
+
+A mark for every cell would be 12,769 marks at p = 113, and would stall the browser at p = 509.
+Tooltips come from clear marks on just the row under the pointer.
+"""
+
+import base64
+import io
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import altair as alt
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from PIL import Image, ImageColor
+from torch import Tensor
+
+from grok_app.charts.colours import FAINT, TEST, TRAIN, VIRIDIS
+from grok_app.charts.figure import Figure, table, template
+from grok_core import Task
+from grok_core.network.loss import Scores
+
+_ANSWER_COLOURS = {"wrong": FAINT, "right, train": TRAIN, "right, test": TEST}
+_SHADES = 256
+
+
+@dataclass(frozen=True)
+class _Axes:
+    x: str
+    y: str
+    size: int
+    labels: tuple[int, ...] | None = None  # what each place stands for, where it is not its index
+
+
+def answers_grid(task: Task, scores: Scores, training_pairs: Tensor) -> Figure:
+    """Which inputs the network gets right."""
+    kinds = (scores.correct * (2 - training_pairs.byte())).numpy()
+    colours = [ImageColor.getcolor(colour, "RGBA") for colour in _ANSWER_COLOURS.values()]
+    axes, names = _Axes("a", "b", task.p), tuple(_ANSWER_COLOURS)
+    tables = {
+        "picture": {"url": [_picture(kinds, np.array(colours))]},
+        "rows": _rows(kinds, "%d"),
+        "legend": {"value": names},
+    }
+    return Figure(
+        _grid(axes, "answer", names), tables, lambda: _long(axes, "answer", np.array(names)[kinds])
+    )
+
+
+def input_grid(task: Task, values: Tensor, title: str, highest: float | None = None) -> Figure:
+    """A value at each input [a, b]. Multiplication is shown in discrete-log order."""
+    if task.operation != "mul":
+        return _shaded(_Axes("a", "b", task.p), values.numpy(), title, highest)
+    order = (*task.cycle, 0)
+    axes = _Axes("a, in discrete-log order", "b, in discrete-log order", task.p, order)
+    return _shaded(axes, values.numpy()[np.ix_(order, order)], title, highest)
+
+
+def spectrum_grid(shares: Tensor) -> Figure:
+    axes = _Axes("frequency of a", "frequency of b", len(shares))
+    return _shaded(axes, shares.numpy(), "share of variance", None, exponent=0.5)
+
+
+def _shaded(
+    axes: _Axes, values: NDArray[np.float32], title: str, highest: float | None, exponent: float = 1
+) -> Figure:
+    lowest = min(float(values.min()), 0.0)
+    highest = highest or max(float(values.max()), lowest + 1e-30)
+    shades = ((values - lowest) / (highest - lowest)).clip(0, 1) ** exponent * (_SHADES - 1)
+    stops = np.array([ImageColor.getcolor(colour, "RGBA") for colour in VIRIDIS])
+    places = np.linspace(0, len(stops) - 1, _SHADES)
+    palette = np.stack(
+        [np.interp(places, range(len(stops)), channel) for channel in stops.T], axis=1
+    )
+    tables = {
+        "picture": {"url": [_picture(shades.round(), palette)]},
+        "rows": _rows(values, "%.3g"),
+        "legend": {"value": [lowest, highest]},
+    }
+    return Figure(_grid(axes, title, exponent=exponent), tables, lambda: _long(axes, title, values))
+
+
+def _picture(indices: NDArray[np.generic], palette: NDArray[np.generic]) -> str:
+    image = Image.fromarray(np.flipud(indices.T).astype(np.uint8))
+    image.putpalette(palette.astype(np.uint8).tobytes(), "RGBA")
+    file = io.BytesIO()
+    image.save(file, "PNG", compress_level=1)
+    return f"data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}"
+
+
+def _rows(values: NDArray[np.generic], number_format: str) -> dict[str, Sequence[object]]:
+    line = " ".join([number_format] * len(values))
+    return {"y": range(len(values)), "line": [line % tuple(row) for row in values.T.tolist()]}
+
+
+def _long(axes: _Axes, title: str, values: NDArray[np.generic]) -> pd.DataFrame:
+    labels = axes.labels or range(axes.size)
+    index = pd.MultiIndex.from_product([labels, labels], names=[_short(axes.x), _short(axes.y)])
+    return pd.DataFrame({title: values.flatten()}, index).reset_index()
+
+
+def _short(axis_title: str) -> str:
+    return axis_title.split(",")[0]
+
+
+@template
+def _grid(
+    axes: _Axes, title: str, names: tuple[str, ...] = (), exponent: float = 1
+) -> alt.LayerChart:
+    start, end = -0.5, axes.size - 0.5
+    scale = alt.Scale(domain=[start, end], nice=False, zero=False)
+
+    def label(place: str) -> str:
+        return f"{list(axes.labels)}[{place}]" if axes.labels else place
+
+    axis = alt.Axis(grid=False, tickMinStep=1, tickCount=6, labelExpr=label("datum.value"))
+    x = alt.X("left:Q", scale=scale, axis=axis, title=axes.x)
+    y = alt.Y("bottom:Q", scale=scale, axis=axis, title=axes.y)
+    box = {"x": x, "x2": "right:Q", "y": y, "y2": "top:Q"}
+    whole_width = {"left": str(start), "right": str(end)}
+
+    picture = (
+        table("picture")
+        .transform_calculate(**whole_width, bottom=str(start), top=str(end))
+        .mark_image(aspect=False, smooth=False, aria=False)
+        .encode(**box, url="url:N", tooltip=alt.value(None))
+    )
+    if names:
+        colour = alt.Color("value:N", title=None, legend=alt.Legend(orient="top", symbolOpacity=1))
+        colour = colour.scale(domain=names, range=list(_ANSWER_COLOURS.values()))
+    else:
+        legend = alt.Legend(
+            orient="right",
+            titleOrient="right",
+            gradientThickness=10,
+            format=".2~g",
+            gradientOpacity=1,
+        )
+        colour = alt.Color("value:Q", title=title, legend=legend)
+        colour = colour.scale(
+            type="pow", exponent=exponent, range=VIRIDIS, interpolate="rgb", nice=False
+        )
+    key = table("legend").mark_square(size=0, aria=False).encode(color=colour)
+
+    pointed = alt.selection_point("row", fields=["y"], on="pointerover", empty=False)
+    rows = table("rows").transform_calculate(bottom="datum.y - 0.5", top="datum.y + 0.5")
+    strips = (
+        rows.transform_calculate(**whole_width)
+        .mark_rect(color="transparent", aria=False)
+        .encode(**box, tooltip=alt.value(None))
+        .add_params(pointed)
+    )
+    cells = (
+        rows.transform_filter(pointed)
+        .transform_calculate(cell="split(datum.line, ' ')", x=f"sequence({axes.size})")
+        .transform_flatten(["cell", "x"])
+        .transform_calculate(
+            left="datum.x - 0.5",
+            right="datum.x + 0.5",
+            across=label("datum.x"),
+            up=label("datum.y"),
+            shown=f"{list(names)}[datum.cell]" if names else "datum.cell",
+        )
+        .mark_rect(color="transparent", aria=False)
+        .encode(
+            **box,
+            tooltip=[
+                alt.Tooltip("across:N", title=_short(axes.x)),
+                alt.Tooltip("up:N", title=_short(axes.y)),
+                alt.Tooltip("shown:N", title=title),
+            ],
+        )
+    )
+    return alt.LayerChart(layer=[key, picture, strips, cells])

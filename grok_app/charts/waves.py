@@ -1,0 +1,226 @@
+"""Charts with a place for each frequency, and the embedding as a circle."""
+
+from collections.abc import Mapping
+
+import altair as alt
+import numpy as np
+
+from grok_app.charts.colours import FAINT, MARKER, NEUTRAL
+from grok_app.charts.figure import (
+    LOG_LABELS,
+    SMALLEST_LOSS,
+    Figure,
+    columns,
+    own_colour,
+    table,
+    template,
+)
+from grok_core.analysis.clusters import CLUSTER_THRESHOLD, Clusters
+from grok_core.analysis.filters import NEEDED_FACTOR, LogitFilters
+from grok_core.analysis.spectra import Circle, Spectrum
+
+_TRACED_NUMBERS = 5
+_MOST_LABELS = 12
+
+
+def spectrum_bars(
+    spectrum: Spectrum, colours: Mapping[int, str], threshold: float | None = None
+) -> Figure:
+    """`colours` picks out frequencies. `threshold` draws a line at that share of the tallest bar."""
+    norms = spectrum.norms.numpy()
+    bars = {
+        **_frequency_columns(len(norms), colours),
+        "norm": norms,
+        "cosine": spectrum.cos.numpy(),
+        "sine": spectrum.sin.numpy(),
+        "base": np.zeros(len(norms)),
+    }
+    line = (
+        {"level": [threshold * norms.max()], "name": ["threshold"]}
+        if threshold
+        else {"level": [], "name": []}
+    )
+    spec = _bars(len(norms), "norm", "size (norm)", ("cosine", "sine"), log=False)
+    return Figure(
+        spec, {"bars": bars, "lines": line}, columns(bars, "frequency", "norm", "cosine", "sine")
+    )
+
+
+def removal_bars(filters: LogitFilters, colours: Mapping[int, str]) -> Figure:
+    results, baseline = filters.remove_one.values(), max(filters.unfiltered.loss, SMALLEST_LOSS)
+    bars = {
+        **_frequency_columns(len(results), colours),
+        "loss": [max(result.loss, SMALLEST_LOSS) for result in results],
+        "accuracy": [result.accuracy for result in results],
+        "base": np.full(len(results), baseline),
+    }
+    lines = {
+        "level": [baseline, NEEDED_FACTOR * baseline],
+        "name": ["nothing removed", "twice that"],
+    }
+    spec = _bars(len(results), "loss", "loss without it (log scale)", ("accuracy",), log=True)
+    return Figure(
+        spec, {"bars": bars, "lines": lines}, columns(bars, "frequency", "loss", "accuracy")
+    )
+
+
+def neuron_scatter(
+    clusters: Clusters, colours: Mapping[int, str], count: int, chosen: int
+) -> Figure:
+    """`count` is the number of frequencies. A click selects a `neuron`."""
+    best, clustered = clusters.best_frequency.numpy(), clusters.clustered.tolist()
+    neurons = np.arange(len(best))
+    points = {
+        "neuron": neurons,
+        "frequency": best,
+        "place": best
+        + (neurons * 0.618 % 1 - 0.5) * 0.8,  # spread evenly, so that each can be clicked
+        "explained": clusters.explained.numpy(),
+        "colour": [
+            colours[k] if inside else FAINT for k, inside in zip(best, clustered, strict=True)
+        ],
+    }
+    ring = {name: [points[name][chosen]] for name in ("place", "explained")}
+    labels = {
+        "place": clusters.frequencies,
+        "label": [str(k) for k in clusters.frequencies],
+        "colour": [colours[k] for k in clusters.frequencies],
+    }
+    tables = {"points": points, "ring": ring, "labels": labels}
+    return Figure(_scatter(count), tables, columns(points, "neuron", "frequency", "explained"))
+
+
+def circle_points(circle: Circle, colour: str) -> Figure:
+    x, y = (circle.points / circle.points.norm(dim=1).max().clamp_min(1e-30)).numpy().T
+    points = {
+        "number": circle.numbers,
+        "x": x,
+        "y": y,
+        "colour": [colour] * len(x),
+        "order": range(len(x)),
+    }
+    traced = {name: column[:_TRACED_NUMBERS] for name, column in points.items()}
+    return Figure(
+        _circle(), {"points": points, "traced": traced}, columns(points, "number", "x", "y")
+    )
+
+
+def _frequency_columns(count: int, colours: Mapping[int, str]) -> dict[str, object]:
+    frequencies = range(1, count + 1)
+    labelled = colours if len(colours) <= _MOST_LABELS else {}
+    return {
+        "frequency": frequencies,
+        "colour": [colours.get(k, FAINT) for k in frequencies],
+        "label": [str(k) if k in labelled else "" for k in frequencies],
+        "ink": [colours.get(k, NEUTRAL)[:7] for k in frequencies],
+        # Neighbours' labels lean apart.
+        "lean": [5 * ((k - 1 in labelled) - (k + 1 in labelled)) for k in frequencies],
+    }
+
+
+def _frequency_axis(field: str, count: int, title: str = "frequency k") -> alt.X:
+    scale = alt.Scale(domain=[0.4, count + 0.6], nice=False, zero=False)
+    return alt.X(
+        f"{field}:Q", title=title, scale=scale, axis=alt.Axis(grid=False, tickMinStep=1, format="d")
+    )
+
+
+@template
+def _bars(
+    count: int, value: str, title: str, details: tuple[str, ...], log: bool
+) -> alt.LayerChart:
+    scale = alt.Scale(type="log", nice=False, padding=16) if log else alt.Scale()
+    axis = alt.Axis(labelExpr=LOG_LABELS, tickCount=5) if log else alt.Axis(tickCount=4)
+
+    def y(field: str) -> alt.Y:
+        return alt.Y(f"{field}:Q", title=title, scale=scale, axis=axis)
+
+    bars = table("bars").transform_calculate(
+        left="datum.frequency - 0.4", right="datum.frequency + 0.4"
+    )
+    tooltip = [
+        alt.Tooltip("frequency:Q"),
+        *(
+            alt.Tooltip(f"{name}:Q", format=".1%" if name == "accuracy" else ".3~g")
+            for name in (value, *details)
+        ),
+    ]
+    span = bars.encode(_frequency_axis("left", count), x2="right:Q", tooltip=tooltip)
+    lines = table("lines").encode(y("level"))
+    return alt.LayerChart(
+        layer=[
+            span.mark_rect().encode(y(value), own_colour(), y2="base:Q"),
+            lines.mark_rule(color=NEUTRAL, strokeDash=[3, 3]),
+            lines.mark_text(x=4, dy=-6, align="left", color=NEUTRAL, fontSize=11).encode(
+                text="name:N"
+            ),
+            bars.mark_text(dy=-8, dx=alt.expr("datum.lean"), fontWeight="bold", fontSize=12).encode(
+                _frequency_axis("frequency", count), y(value), own_colour("ink"), text="label:N"
+            ),
+            span.mark_rect(color="transparent", aria=False),  # so that low bars have a tooltip too
+        ]
+    )
+
+
+@template
+def _scatter(count: int) -> alt.LayerChart:
+    x = _frequency_axis("place", count, "the frequency that explains the neuron best")
+    y = alt.Y(
+        "explained:Q",
+        title="variance explained",
+        scale=alt.Scale(domain=[0, 1]),
+        axis=alt.Axis(format="%", tickCount=5),
+    )
+    tooltip = ["neuron:Q", "frequency:Q", alt.Tooltip("explained:Q", format=".1%")]
+    return alt.LayerChart(
+        layer=[
+            alt.Chart()
+            .mark_rule(color=NEUTRAL, strokeDash=[3, 3])
+            .encode(y=alt.datum(CLUSTER_THRESHOLD)),
+            table("ring").mark_point(size=260, color=MARKER, strokeWidth=2, opacity=1).encode(x, y),
+            table("points")
+            .mark_circle(size=45, opacity=0.75, cursor="pointer")
+            .encode(x, y, own_colour(), tooltip=tooltip)
+            .add_params(alt.selection_point("neuron", fields=["neuron"], toggle=False)),
+            table("labels")
+            .mark_text(y=-12, fontWeight="bold", fontSize=12)
+            .encode(x, own_colour(), text="label:N"),
+        ]
+    )
+
+
+@template
+def _circle() -> alt.LayerChart:
+    def axis(length: str, title: str) -> dict[str, object]:
+        # The longer side shows more, so that a circle stays round at any size.
+        reach = f"1.22 * max({length}, 1) / max(min(width, height), 1)"
+        scale = alt.Scale(domain=[alt.expr(f"-{reach}"), alt.expr(reach)], nice=False)
+        return {
+            "title": title,
+            "scale": scale,
+            "axis": alt.Axis(labels=False, ticks=False, values=[0], grid=True),
+        }
+
+    x, y = (
+        alt.X("x:Q", **axis("width", "cosine direction")),
+        alt.Y("y:Q", **axis("height", "sine direction")),
+    )
+    traced = table("traced")
+    outside = "{0} * (1 + 0.15 / max(hypot(datum.x, datum.y), 0.05))"
+    return alt.LayerChart(
+        layer=[
+            traced.mark_line(color=NEUTRAL, strokeWidth=1).encode(x, y, order="order:Q"),
+            table("points")
+            .mark_circle(size=36, opacity=0.85)
+            .encode(x, y, own_colour(), tooltip=["number:Q"]),
+            traced.transform_calculate(
+                text_x=outside.format("datum.x"), text_y=outside.format("datum.y")
+            )
+            .mark_text(color=NEUTRAL, fontWeight="bold", fontSize=13)
+            .encode(
+                x=alt.X("text_x:Q", **axis("width", "cosine direction")),
+                y=alt.Y("text_y:Q", **axis("height", "sine direction")),
+                text="number:Q",
+            ),
+        ]
+    )

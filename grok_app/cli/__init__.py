@@ -1,0 +1,1 @@
+"""The `grokking-lab` command."""

@@ -1,0 +1,130 @@
+"""Commands and their options. The library is imported inside them, so that --help is instant."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+app = typer.Typer(
+    help="See and test how a small transformer adds numbers with waves.",
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+AsJson = Annotated[bool, Option("--json", help="Print only JSON on standard output.")]
+FROM_RECIPE = "the recipe's"
+
+
+@app.command("app")
+def start_app(
+    port: Annotated[int, Option(min=1, max=65535, help="The port on 127.0.0.1.")] = 8501,
+    public: Annotated[
+        bool, Option("--public", help="Treat visitors as strangers: limited, temporary runs.")
+    ] = False,
+    runs: Annotated[Path, Option(help="The folder that keeps trained runs.")] = Path("runs"),
+) -> None:
+    """Start the app on this computer."""
+    from grok_app.cli.serve import serve
+
+    serve(port, runs_folder=None if public else runs)
+
+
+@app.command()
+def train(
+    out: Annotated[Path, Option(help="A new or empty folder for the run.")],
+    recipe: Annotated[str | None, Option(help="quick or paper.", show_default="quick")] = None,
+    p: Annotated[int | None, Option(help="The modulus, 5 to 509.", show_default="113")] = None,
+    operation: Annotated[
+        str | None, Option(help="add, sub, mul or random.", show_default="add")
+    ] = None,
+    train_fraction: Annotated[
+        float | None,
+        Option(
+            help="The share of pairs to train on.", show_default="0.3, more for a small modulus"
+        ),
+    ] = None,
+    seed: Annotated[
+        int | None, Option(help="Chooses the split and the first weights.", show_default="0")
+    ] = None,
+    steps: Annotated[int | None, Option(help="The step limit.", show_default=FROM_RECIPE)] = None,
+    weight_decay: Annotated[
+        float | None, Option(help="AdamW's weight decay.", show_default=FROM_RECIPE)
+    ] = None,
+    lr: Annotated[float | None, Option(help="The learning rate.", show_default=FROM_RECIPE)] = None,
+    d_model: Annotated[int | None, Option(help="The model's width.", show_default="128")] = None,
+    heads: Annotated[int | None, Option(help="Attention heads.", show_default="4")] = None,
+    d_mlp: Annotated[int | None, Option(help="Neurons.", show_default="512")] = None,
+    device: Annotated[str, Option(help="A torch device. Only cpu is tested.")] = "cpu",
+    resume: Annotated[
+        bool, Option("--resume", help="Go on with the run in --out, with its own settings.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Train a network. Ctrl-C saves it and stops."""
+    from grok_app.cli.training import train_with_progress
+
+    options = {
+        "recipe": recipe,
+        "p": p,
+        "operation": operation,
+        "train_fraction": train_fraction,
+        "seed": seed,
+        "steps": steps,
+        "weight_decay": weight_decay,
+        "lr": lr,
+        "d_model": d_model,
+        "heads": heads,
+        "d_mlp": d_mlp,
+    }
+    choices = {name: value for name, value in options.items() if value is not None}
+    record = train_with_progress(choices, out, resume, device)
+    if as_json:
+        print(json.dumps(record.summary(), indent=2))
+    if record.status == "diverged":
+        _fail(record.outcome)
+    if record.status == "unfinished":
+        _fail(f"Stopped and saved at step {record.steps:,}. Go on with --resume.", code=130)
+    if not as_json:
+        print(f"{record.outcome}\nIt took {record.seconds:.1f} s and is saved in {out}.")
+
+
+@app.command()
+def report(
+    run: Annotated[
+        str, Argument(help="A run folder, a checkpoint file, or a bundled run such as mainline.")
+    ],
+    step: Annotated[int | None, Option(help="A checkpoint's step.", show_default="last")] = None,
+    operation: Annotated[
+        str | None,
+        Option(help="A checkpoint file's operation.", show_default="found from its answers"),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Find a network's key frequencies and test them."""
+    from grok_app.cli.report_text import report_text
+    from grok_core import open_run, report
+
+    opened = open_run(run, operation)
+    measures = report(opened, step)
+    print(json.dumps(measures, indent=2) if as_json else report_text(opened, measures))
+
+
+def main() -> None:
+    try:
+        sys.exit(app(sys.argv[1:] or ["--help"], standalone_mode=False))
+    except typer.TyperException as error:
+        _fail(error.format_message(), code=2)
+    except ValueError as error:
+        from grok_core import GrokError
+
+        if not isinstance(error, GrokError):
+            raise
+        _fail(str(error))
+
+
+def _fail(message: str, code: int = 1) -> None:
+    print(" ".join(message.split()), file=sys.stderr)
+    sys.exit(code)

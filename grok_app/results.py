@@ -1,0 +1,129 @@
+"""Analyses, computed once and shared by all visitors. Every cache is bounded by size."""
+
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+from cachetools import LRUCache, cached
+from torch import Tensor
+
+import grok_core as grok
+from grok_core import Network, Run
+from grok_core.analysis.clusters import ClusterAblation, Clusters
+from grok_core.analysis.filters import LogitFilters
+from grok_core.analysis.patching import Operand, Patching
+from grok_core.analysis.spectra import Circle, Spectrum
+from grok_core.network.loss import Scores
+from grok_core.runs.folder import read_run
+from grok_core.runs.record import RECORD_FILE, Record
+
+_MEGABYTE = 2**20
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def _kept(capacity: int, size: Callable[[Any], int] = lambda _: 1) -> Callable[[F], F]:
+    """A result larger than the whole cache still stays, alone, until the next one comes."""
+    cache: LRUCache[Any, Any] = LRUCache(capacity, lambda result: min(size(result), capacity))
+    return cast("Callable[[F], F]", cached(cache, condition=threading.Condition()))
+
+
+def open_run(folder: Path) -> Run:
+    try:
+        saved = (folder / RECORD_FILE).stat().st_mtime_ns
+    except OSError:
+        return read_run(folder)  # which says what is wrong
+    return _run(folder, saved)
+
+
+@_kept(64)
+def _run(folder: Path, saved: int) -> Run:
+    return read_run(folder)
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """One step of one run, and the key under which its results are kept."""
+
+    folder: Path
+    step: int
+    settings: object  # a folder may be emptied and used again with other settings
+    run: Run = field(compare=False)
+
+    @classmethod
+    def of(cls, folder: Path, run: Run, step: int) -> "Checkpoint":
+        return cls(folder, step, run.record and run.record.settings, run)
+
+    @property
+    def last(self) -> "Checkpoint":
+        return Checkpoint.of(self.folder, self.run, self.run.steps[-1])
+
+    @property
+    def record(self) -> Record:
+        assert self.run.record is not None  # every run folder has one
+        return self.run.record
+
+    @property
+    def training_pairs(self) -> Tensor:
+        assert self.run.training_pairs is not None
+        return self.run.training_pairs
+
+
+@dataclass(frozen=True, eq=False)
+class Overview:
+    """What every page needs of a checkpoint. It is small, so a whole run's worth stays cached."""
+
+    scores: Scores
+    generalises: bool
+    key_frequencies: tuple[int, ...]
+    embedding_spectrum: Spectrum
+
+
+def _network_bytes(network: Network) -> int:
+    return 4 * network.task.p**3 + sum(w.nbytes for w in network.weights.tensors().values())
+
+
+@_kept(64 * _MEGABYTE, _network_bytes)
+def network(at: Checkpoint) -> Network:
+    return at.run.at(at.step)
+
+
+@_kept(16 * _MEGABYTE, lambda overview: 5 * overview.scores.correct.numel() + 8192)
+def overview(at: Checkpoint) -> Overview:
+    net = network(at)
+    return Overview(
+        net.scores, net.generalises, grok.key_frequencies(net), grok.embedding_spectrum(net)
+    )
+
+
+@_kept(128)
+def circle(at: Checkpoint, frequency: int) -> Circle:
+    return grok.embedding_circle(network(at), frequency)
+
+
+@_kept(32)
+def logit_spectrum(at: Checkpoint) -> Tensor:
+    return grok.spectrum_2d(network(at), network(at).logits)
+
+
+@_kept(128)
+def logit_filters(at: Checkpoint) -> LogitFilters:
+    return grok.logit_filters(network(at))
+
+
+@_kept(
+    32 * _MEGABYTE, lambda found: found.other_logits.nbytes + found.idealised.coefficients.nbytes
+)
+def clusters(at: Checkpoint) -> Clusters:
+    return grok.neuron_clusters(network(at))
+
+
+@_kept(128)
+def cluster_ablation(at: Checkpoint) -> ClusterAblation:
+    return grok.cluster_ablation(network(at), clusters(at))
+
+
+@_kept(128)
+def patching(at: Checkpoint, frequencies: tuple[int, ...], operand: Operand) -> Patching:
+    return grok.patching(network(at), frequencies, operand)

@@ -1,0 +1,53 @@
+"""Where the app keeps trained runs, and which of them a visitor may open."""
+
+import re
+import secrets
+import shutil
+import tempfile
+from collections.abc import Collection
+from functools import cache
+from pathlib import Path
+
+from grok_app import trust
+from grok_core import Settings
+from grok_core.runs.catalogue import BUNDLED_RUNS, runs_in
+
+
+@cache
+def _temporary_folder() -> tempfile.TemporaryDirectory[str]:
+    return tempfile.TemporaryDirectory(prefix="grokking-lab-")  # removed when the server ends
+
+
+def runs_folder() -> Path:
+    return trust.lasting_runs_folder() or Path(_temporary_folder().name)
+
+
+def new_run_name(settings: Settings) -> str:
+    """Knowing a run's name is what lets a stranger open it, so it cannot be guessed."""
+    return f"{settings.operation}{settings.p}-{secrets.token_hex(10)}"
+
+
+def visible_runs(known_names: Collection[str]) -> dict[str, Path]:
+    """The bundled runs, then every run of a trusted user or those whose names a stranger knows."""
+    runs = runs_in(BUNDLED_RUNS)
+    for name, folder in runs_in(runs_folder()).items():
+        if trust.is_trusted() or name in known_names:
+            runs[f"{name} (yours)" if name in runs else name] = folder
+    return runs
+
+
+def is_bundled(folder: Path) -> bool:
+    return folder.parent == BUNDLED_RUNS
+
+
+def make_room() -> None:
+    """Strangers' oldest runs give way to new ones. A trusted user's are never removed."""
+    if not trust.is_trusted():
+        folders = sorted(runs_in(runs_folder()).values(), key=lambda path: path.stat().st_mtime)
+        for folder in folders[: -(trust.PUBLIC_RUNS_KEPT - 1) or None]:
+            shutil.rmtree(folder)
+
+
+def short_name(name: str) -> str:
+    """Enough of a name to tell runs apart, and too little for an onlooker to open one."""
+    return re.sub(r"(-[0-9a-f]{6})[0-9a-f]{14}$", r"\1", name)

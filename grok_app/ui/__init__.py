@@ -1,0 +1,1 @@
+"""The parts that Streamlit pages are built from."""

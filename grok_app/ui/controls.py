@@ -1,0 +1,124 @@
+"""The controls that several pages share."""
+
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+import streamlit as st
+
+from grok_app import results, shelf
+from grok_app.jobs import QUEUE
+from grok_app.results import Checkpoint
+from grok_app.ui import address
+from grok_core import GrokError, Task
+
+_DEFAULT_RUN = "mainline"
+_PLAYING = "playing"
+_SECONDS_PER_FRAME = 0.3
+
+
+def visible_runs() -> dict[str, Path]:
+    known: set[str] = st.session_state.setdefault("known_runs", set())
+    if (name := address.text_of("run")) is not None:
+        known.add(name)
+    return shelf.visible_runs(known)
+
+
+def chosen_run() -> str:
+    """A visible run's name, or that of a job which has yet to save."""
+
+    def parse(name: str) -> str:
+        if QUEUE.find(name) is None and name not in visible_runs():
+            raise GrokError("There is no such run. It may be mistyped, or it may have expired.")
+        return name
+
+    return address.chosen("run", _DEFAULT_RUN, parse)
+
+
+def checkpoint_bar(playable: bool) -> Checkpoint:
+    """Choose a run and a step. A run that cannot be opened still leaves the others on offer."""
+    name, runs = chosen_run(), visible_runs()
+    bar = st.container(horizontal=True, vertical_alignment="center", gap="medium")
+    labels = {name: "Waiting to train"} | {
+        known: _label(known, path) for known, path in runs.items()
+    }
+    options = list(runs) if name in runs else [*runs, name]
+    bar.selectbox(
+        "Run",
+        options,
+        format_func=labels.__getitem__,
+        width=320,
+        **address.linked("run", name, str),
+    )
+    if name not in runs:
+        st.info("This run is waiting for its turn to train. It opens here once it has begun.")
+        address.write()
+        st.stop()
+
+    run = results.open_run(runs[name])
+
+    def parse_step(text: str) -> int:
+        return run.checked_step(address.whole_number("A step", 0, run.steps[-1])(text))
+
+    step_link = address.linked("step", run.steps[-1], parse_step)
+    step: int = st.session_state[step_link["key"]]
+    if len(run.steps) == 1:
+        bar.caption(f"This run has one checkpoint, at step {step:,}.")
+    else:
+        bar.select_slider("Training step", run.steps, format_func="{:,}".format, **step_link)
+    at = Checkpoint.of(runs[name], run, step)
+    if playable and len(run.steps) > 1:
+        playing = _PLAYING in st.session_state and at != at.last
+        label, icon = ("Pause", "pause") if playing else ("Play", "play_arrow")
+        bar.button(
+            label,
+            key="play",
+            icon=f":material/{icon}:",
+            type="primary",
+            width=100,
+            on_click=_toggle_play,
+            args=(at,),
+        )
+    else:
+        st.session_state.pop(_PLAYING, None)
+    return at
+
+
+def _toggle_play(at: Checkpoint) -> None:
+    if st.session_state.pop(_PLAYING, None) is None:
+        st.session_state[_PLAYING] = time.monotonic()
+        address.choose("step", at.run.steps[0] if at == at.last else at.step)
+
+
+def play_on(at: Checkpoint) -> None:
+    """Call last. The next frame waits for this one, so a slow host plays slowly and skips none."""
+    if at == at.last:
+        st.session_state.pop(_PLAYING, None)
+    if _PLAYING in st.session_state:
+        time.sleep(max(0, st.session_state[_PLAYING] + _SECONDS_PER_FRAME - time.monotonic()))
+        st.session_state[_PLAYING] = time.monotonic()
+        address.choose("step", at.run.steps[at.run.steps.index(at.step) + 1])
+        st.rerun()
+
+
+def frequency_choice(label: str, name: str, task: Task, default: Sequence[int]) -> tuple[int, ...]:
+    frequencies = task.basis.frequencies
+    parse = address.several(address.whole_number("A frequency", 1, frequencies[-1]))
+    link = address.linked(name, list(default), parse)
+    return tuple(sorted(st.multiselect(label, frequencies, placeholder="None", **link)))
+
+
+def switch(label: str, name: str, options: dict[str, str]) -> str:
+    """Choose among values, given with their labels. The first is the default."""
+    link = address.linked(name, next(iter(options)), address.one_of(options))
+    return str(
+        st.segmented_control(label, options, format_func=options.__getitem__, required=True, **link)
+    )
+
+
+def _label(name: str, folder: Path) -> str:
+    try:
+        settings = results.open_run(folder).record.settings  # type: ignore[union-attr]
+    except GrokError:
+        return f"{name}: damaged"
+    return f"{shelf.short_name(name)}: {settings.task}, seed {settings.seed}"

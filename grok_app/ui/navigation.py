@@ -1,0 +1,79 @@
+"""The list of pages, and what happens around each one."""
+
+import gc
+from functools import cache
+
+import streamlit as st
+from streamlit.navigation.page import StreamlitPage
+
+from grok_app.ui import address
+from grok_app.ui.text import plain
+from grok_core import GrokError
+
+_ENTERED = "entered_through_navigation"
+_PAGES = {
+    "See it": {
+        "explorer": ("Explorer", "explore"),
+        "fourier": ("Fourier", "graphic_eq"),
+    },
+    "Test it": {
+        "logit_filters": ("Logit filters", "filter_alt"),
+        "neuron_clusters": ("Neuron clusters", "bubble_chart"),
+        "patching": ("Patching", "swap_horiz"),
+    },
+    "Make your own": {"train_now": ("Train now", "play_circle")},
+}
+
+
+def run_app() -> None:
+    _freeze_imports()
+    page = _navigation()
+    st.set_page_config(
+        page_title=f"{page.title} · Grokking Lab",
+        page_icon="🌊",
+        layout="wide",
+        initial_sidebar_state=210,
+    )
+    st.session_state[_ENTERED] = True
+    try:
+        page.run()
+    except GrokError as error:
+        st.error(plain(str(error)), icon=":material/error:")
+    address.write()
+
+
+def ensure_navigation() -> None:
+    """On a freshly started server, Streamlit runs a deep link's page without the entry point."""
+    if not st.session_state.pop(_ENTERED, False):
+        _navigation()  # from now on it runs the entry point
+        st.rerun()
+
+
+def script_of(page: str) -> str:
+    return f"pages/{page}.py"
+
+
+def _navigation() -> StreamlitPage:
+    return st.navigation(
+        {
+            section: [
+                st.Page(
+                    script_of(name),
+                    title=title,
+                    icon=f":material/{icon}:",
+                    default=name == "explorer",
+                )
+                for name, (title, icon) in pages.items()
+            ]
+            for section, pages in _PAGES.items()
+        }
+    )
+
+
+@cache
+def _freeze_imports() -> None:
+    """Streamlit collects garbage after every rerun, and would walk all of torch each time."""
+    import grok_app.ui.page  # noqa: F401
+
+    gc.collect()
+    gc.freeze()

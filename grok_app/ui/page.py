@@ -1,0 +1,102 @@
+"""The frame of a page: its question, its charts, and the expander that shows the working."""
+
+import re
+from collections.abc import Iterable
+from textwrap import dedent
+from typing import Any
+
+import streamlit as st
+
+from grok_app import results, shelf, trust
+from grok_app.charts.colours import frequency_colours
+from grok_app.charts.figure import Figure
+from grok_app.results import Checkpoint, Overview
+from grok_app.ui import address, controls
+from grok_app.ui.navigation import ensure_navigation, script_of
+from grok_app.words import frequencies_text, percent
+
+
+class Page:
+    def __init__(self, question: str, introduction: str) -> None:
+        ensure_navigation()
+        st.title(question, anchor=False)
+        st.caption(introduction)
+        address.read()
+        self._figures: dict[str, Figure] = {}
+
+    def chart(
+        self, title: str, figure: Figure, how_to_read: str, height: int = 280, **options: Any
+    ) -> None:
+        self._figures[title] = figure
+        with st.container(border=True, gap="xxsmall", height="stretch"):
+            st.markdown(f"**{title}**")
+            st.vega_lite_chart(spec=figure.spec(), width="stretch", height=height, **options)
+            st.caption(how_to_read)
+
+    def downloads(self) -> None:
+        with st.container(horizontal=True):
+            for title, figure in self._figures.items():
+                st.download_button(
+                    title,
+                    lambda figure=figure: figure.numbers().to_csv(index=False),  # type: ignore[misc]
+                    file_name=f"{re.sub(r'[^a-z0-9]+', '-', title.lower()).strip('-')}.csv",
+                    mime="text/csv",
+                    icon=":material/download:",
+                    on_click="ignore",
+                )
+
+
+class CheckpointPage(Page):
+    """A page about one step of one run, which the visitor chooses at the top."""
+
+    def __init__(self, question: str, introduction: str, playable: bool = False) -> None:
+        super().__init__(question, introduction)
+        self.at: Checkpoint = controls.checkpoint_bar(playable)
+        self.task = self.at.run.task
+        with st.spinner("Running the network on every input"):
+            # The last step comes first: at a large modulus only the latest network stays cached.
+            self.final_frequencies = results.overview(self.at.last).key_frequencies
+            self.overview: Overview = results.overview(self.at)
+        self.key_frequencies = self.overview.key_frequencies
+
+    def colours(self, frequencies: Iterable[int]) -> dict[int, str]:
+        return frequency_colours(frequencies, self.final_frequencies)
+
+    def headline(self, finding: str) -> None:
+        """The answer to the page's question. It says first if the network has not grokked."""
+        if self.overview.generalises:
+            st.markdown(finding)
+            return
+        accuracy = percent(self.overview.scores.accuracy)
+        st.markdown(f":orange-badge[Not grokked] It gets {accuracy} of all inputs right. {finding}")
+
+    def frequencies_to_try(self) -> tuple[tuple[int, ...], str]:
+        """Where a playground starts, and a note if that is not this step's key frequencies."""
+        if self.key_frequencies or not self.final_frequencies:
+            return self.key_frequencies, ""
+        ending = frequencies_text(self.final_frequencies)
+        return (
+            self.final_frequencies,
+            f" This step has no key frequencies. The run ends with {ending}.",
+        )
+
+    def working(self, method: str, code: str) -> None:
+        """`code` goes on from a loaded `run` and `network`, and prints what the charts show."""
+        folder = self.at.folder
+        local = trust.is_trusted() and not shelf.is_bundled(folder)
+        source = str(folder) if local else shelf.short_name(folder.name)
+        opening = f"import grok_core as grok\n\nrun = grok.open_run({source!r})\nnetwork = run.at({self.at.step})"
+        expander = st.expander(
+            "Method, code and data", icon=":material/functions:", key="working", on_change="rerun"
+        )
+        if expander.open:
+            with expander:
+                st.markdown(dedent(method))
+                st.code(opening + dedent(code).rstrip())
+                self.downloads()
+
+
+def next_page(page: str, label: str) -> None:
+    st.page_link(
+        script_of(page), label=label, icon=":material/arrow_forward:", icon_position="right"
+    )

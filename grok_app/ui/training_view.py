@@ -1,0 +1,94 @@
+"""A visitor's run on the Train now page: live while it trains, then its result."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import streamlit as st
+from torch import Tensor
+
+from grok_app import results, shelf, trust
+from grok_app.charts.colours import frequency_colours
+from grok_app.charts.curves import training_curves
+from grok_app.charts.waves import spectrum_bars
+from grok_app.jobs import QUEUE, Job
+from grok_app.results import Checkpoint
+from grok_app.ui.page import Page, next_page
+from grok_app.words import counted, duration, frequencies_text, progress_line
+from grok_core.analysis.spectra import Spectrum
+from grok_core.runs.folder import zipped
+from grok_core.runs.record import Record
+from grok_core.training.trainer import curves_of
+
+# Drawing takes time from training, so it is done no more often than the eye needs.
+_SECONDS_BETWEEN_UPDATES = 0.5
+
+
+@st.fragment(run_every=_SECONDS_BETWEEN_UPDATES)
+def show_live(page: Page, job: Job) -> None:
+    if QUEUE.find(job.folder.name) is not job:
+        st.rerun()
+    if job.latest is None:
+        ahead = QUEUE.ahead_of(job)
+        st.progress(0, f"Waiting behind {counted(ahead, 'other run')}" if ahead else "Starting")
+        return
+    progress, spectrum = job.latest
+    st.progress(progress.share_done, progress_line(progress))
+    _charts(page, curves_of(progress.rows), progress.record, spectrum, ())
+
+
+def show_result(page: Page, folder: Path) -> None:
+    run = results.open_run(folder)
+    at = Checkpoint.of(folder, run, run.steps[-1])
+    record, final = at.record, results.overview(at)
+    waves = (
+        f" It relies on {frequencies_text(final.key_frequencies)}." if final.key_frequencies else ""
+    )
+    tell = (
+        st.error if record.status == "diverged" else st.success if final.generalises else st.warning
+    )
+    tell(f"{record.outcome}{waves} Training took {duration(record.seconds)}.")
+    _charts(page, run.curves, record, final.embedding_spectrum, final.key_frequencies)
+
+    with st.container(horizontal=True, vertical_alignment="center"):
+        next_page("explorer", "Open it in the Explorer")
+        name = shelf.short_name(folder.name)
+        st.download_button(
+            "Download the run",
+            lambda: zipped(folder, name),
+            file_name=f"{name}.zip",
+            mime="application/zip",
+            icon=":material/download:",
+            on_click="ignore",
+        )
+        if trust.is_trusted():
+            st.text(f"It is kept in {folder}")
+        else:
+            st.caption(
+                "Anyone with this page's address can open it. It is gone after a restart of the "
+                f"app or {trust.PUBLIC_RUNS_KEPT} newer runs, so download it to keep it."
+            )
+
+
+def _charts(
+    page: Page,
+    curves: Mapping[str, Tensor],
+    record: Record,
+    spectrum: Spectrum,
+    key: tuple[int, ...],
+) -> None:
+    left, right = st.columns(2)
+    with left:
+        page.chart(
+            "Accuracy",
+            training_curves(curves, record, "accuracy"),
+            "Memorising lifts the train curve. Grokking is when the test curve follows.",
+            height=240,
+        )
+    with right:
+        page.chart("Loss", training_curves(curves, record), "Lower is better.", height=240)
+    page.chart(
+        "Spectrum of the embedding",
+        spectrum_bars(spectrum, frequency_colours(key, key)),
+        "It starts flat, and a network that groks keeps a few frequencies. Key ones are coloured at the end.",
+        height=190,
+    )

@@ -1,0 +1,58 @@
+"""Numbers and lists as the pages and the command line write them."""
+
+from collections.abc import Sequence
+
+from grok_core.runs.record import percent
+from grok_core.training.trainer import Progress
+
+
+def loss_text(loss: float) -> str:
+    if 0 < loss < 0.001:
+        mantissa, exponent = f"{loss:.2e}".split("e")
+        return f"{mantissa}e{int(exponent)}"
+    return f"{loss:,.0f}" if loss >= 999.5 else f"{loss:.3g}"
+
+
+def recovery_text(recovery: float) -> str:
+    return f"{recovery:z.3f}"
+
+
+def listing(items: Sequence[object]) -> str:
+    """1, 2 and 3"""
+    if len(items) < 2:
+        return str(items[0]) if items else "none"
+    return f"{', '.join(map(str, items[:-1]))} and {items[-1]}"
+
+
+def counted(count: int, noun: str) -> str:
+    plural = f"{noun[:-1]}ies" if noun.endswith("y") else f"{noun}s"
+    return f"{count:,} {noun if count == 1 else plural}"
+
+
+def frequencies_text(frequencies: Sequence[int]) -> str:
+    """frequency 3, or frequencies 3 and 5, or 23 frequencies"""
+    if not 0 < len(frequencies) <= 8:
+        return counted(len(frequencies), "frequency")
+    return f"{'frequency' if len(frequencies) == 1 else 'frequencies'} {listing(frequencies)}"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{max(round(seconds), 1)} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+
+
+def time_left(progress: Progress) -> str:
+    seconds = progress.seconds_left()
+    if seconds is None:
+        return "measuring the speed"
+    least, most = map(duration, seconds)
+    return f"about {most} left" if least == most else f"{least} to {most} left"
+
+
+def progress_line(progress: Progress) -> str:
+    row = progress.rows[-1]
+    return (
+        f"Step {row['step']:,.0f} · train {percent(row['train_accuracy'])} · "
+        f"test {percent(row['test_accuracy'])} · {time_left(progress)}"
+    )

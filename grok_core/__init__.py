@@ -1,0 +1,63 @@
+"""Train small transformers on modular arithmetic, and test the waves that they learn.
+
+`docs/library.md` describes these names. Everything else is internal.
+"""
+
+from grok_core.analysis.clusters import (
+    ablate_clusters,
+    cluster_ablation,
+    neuron_clusters,
+    neuron_grid,
+)
+from grok_core.analysis.filters import (
+    keep_frequencies,
+    key_frequencies,
+    logit_filters,
+    remove_frequencies,
+    restrict,
+)
+from grok_core.analysis.patching import patch, patching
+from grok_core.analysis.report import report
+from grok_core.analysis.spectra import (
+    embedding_circle,
+    embedding_spectrum,
+    neuron_logit_spectrum,
+    spectrum_2d,
+)
+from grok_core.errors import GrokError
+from grok_core.network.evaluation import Network
+from grok_core.network.model import forward
+from grok_core.network.task import Task
+from grok_core.network.weights import Weights
+from grok_core.runs.catalogue import open_run
+from grok_core.runs.run import Run
+from grok_core.training.recipes import Settings
+from grok_core.training.trainer import train
+
+__all__ = [
+    "GrokError",
+    "Network",
+    "Run",
+    "Settings",
+    "Task",
+    "Weights",
+    "ablate_clusters",
+    "cluster_ablation",
+    "embedding_circle",
+    "embedding_spectrum",
+    "forward",
+    "keep_frequencies",
+    "key_frequencies",
+    "logit_filters",
+    "neuron_clusters",
+    "neuron_grid",
+    "neuron_logit_spectrum",
+    "open_run",
+    "patch",
+    "patching",
+    "remove_frequencies",
+    "report",
+    "restrict",
+    "spectrum_2d",
+    "train",
+]

@@ -1,0 +1,157 @@
+"""Logit filters: take frequencies out of the network's output, and see whether it still works.
+
+Each answer has a grid of logits over the inputs (a, b). To remove frequency k is to zero k's block
+in every grid. A block has rank 3, so a filter is a thin product added to the logits, and needs no
+transform back and forth.
+"""
+
+import math
+import random
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from grok_core.analysis.spectra import weight_frequencies
+from grok_core.fourier import COS, SIN, Blocks
+from grok_core.network.evaluation import Network
+from grok_core.network.loss import Performance, Scores, score_in_place
+
+# A frequency is needed when removing it multiplies the loss by at least this.
+NEEDED_FACTOR = 2.0
+CONTROL_DRAWS = 100
+
+# Logits filtered at a time: 2 MB, which stays in the cache from the filter to the loss.
+_CHUNK = 2**19
+
+
+@dataclass(frozen=True)
+class LogitFilters:
+    """Every filter of one network. Those that need key frequencies are None without them."""
+
+    unfiltered: Performance
+    remove_one: dict[int, Performance]
+    weight_frequencies: tuple[int, ...]
+    needed_frequencies: tuple[int, ...]
+    key_frequencies: tuple[int, ...]
+    remove_key: Performance | None
+    keep_key: Performance | None
+    restricted: Performance | None
+    random_control: tuple[Performance, ...] | None
+
+
+def logit_filters(network: Network, seed: int = 0) -> LogitFilters:
+    frequencies = network.task.basis.frequencies
+    blocks = _logit_blocks(network, frequencies)
+    remove_one = {k: _without(network, blocks.take([k - 1])).performance for k in frequencies}
+    needed = tuple(k for k in frequencies if _is_needed(network, remove_one[k].loss))
+    predicted = weight_frequencies(network)
+    key = tuple(k for k in predicted if k in needed)
+    return LogitFilters(
+        unfiltered=network.scores.performance,
+        remove_one=remove_one,
+        weight_frequencies=predicted,
+        needed_frequencies=needed,
+        key_frequencies=key,
+        remove_key=remove_frequencies(network, key).performance if key else None,
+        keep_key=keep_frequencies(network, key).performance if key else None,
+        restricted=restrict(network, key).performance if key else None,
+        random_control=random_control(network, key, seed),
+    )
+
+
+def key_frequencies(network: Network) -> tuple[int, ...]:
+    """Those that the weights predict and that removal confirms. A memoriser has none."""
+    predicted = weight_frequencies(network)
+    blocks = _logit_blocks(network, predicted)
+    # A loss moves by at most twice the largest change to a logit. Where the loss is already high,
+    # that rules out most frequencies without filtering anything.
+    peaks = blocks.waves.abs().amax(-1)
+    sizes = blocks.coefficients.abs() * (peaks[:, :, None] * peaks[:, None])[..., None]
+    highest_losses = network.scores.loss + 2 * sizes.sum((1, 2)).amax(-1)
+    return tuple(
+        k
+        for row, (k, highest) in enumerate(zip(predicted, highest_losses.tolist(), strict=True))
+        if _is_needed(network, highest)
+        and _is_needed(network, _without(network, blocks.take([row])).loss)
+    )
+
+
+def remove_frequencies(network: Network, frequencies: Iterable[int]) -> Scores:
+    return _without(network, _logit_blocks(network, frequencies))
+
+
+def keep_frequencies(
+    network: Network, frequencies: Iterable[int], drop_constant: bool = False
+) -> Scores:
+    """The paper drops the constant too, which makes some accurate networks look broken."""
+    constant = None if drop_constant else network.task.basis.mean(network.logits)
+    return score_sum(network, _logit_blocks(network, frequencies), constant=constant)
+
+
+def restrict(network: Network, frequencies: Iterable[int]) -> Scores:
+    """Keep only the waves of the answer, cos w(a + b) and sin w(a + b), and each logit's mean."""
+    blocks = _logit_blocks(network, frequencies)
+    turn = -1.0 if network.task.operation == "sub" else 1.0
+    directions = torch.zeros(2, 3, 3)
+    directions[0, COS, COS], directions[0, SIN, SIN] = 1, -turn
+    directions[1, SIN, COS], directions[1, COS, SIN] = 1, turn
+    has_wave = blocks.waves.any(-1)  # the last frequency of an even cycle has no sine
+    directions = directions * (has_wave[:, :, None] & has_wave[:, None])[:, None]
+    directions /= directions.norm(dim=(2, 3), keepdim=True).clamp_min(1 / math.sqrt(2))
+    kept = torch.einsum("kdij,kdmn,kmnc->kijc", directions, directions, blocks.coefficients)
+    constant = network.task.basis.mean(network.logits)
+    return score_sum(network, Blocks(blocks.waves, kept), constant=constant)
+
+
+def random_control(
+    network: Network, frequencies: Iterable[int], seed: int = 0
+) -> tuple[Performance, ...] | None:
+    """Remove as many other frequencies, drawn at random. None where there are too few to draw."""
+    chosen = network.task.basis.checked(frequencies)
+    others = [k for k in network.task.basis.frequencies if k not in chosen]
+    if not 0 < len(chosen) <= len(others):
+        return None
+    blocks, draw = _logit_blocks(network, others), random.Random(seed).sample
+    draws = [tuple(sorted(draw(range(len(others)), len(chosen)))) for _ in range(CONTROL_DRAWS)]
+    results = {rows: _without(network, blocks.take(rows)).performance for rows in set(draws)}
+    return tuple(results[rows] for rows in draws)
+
+
+def score_sum(
+    network: Network, blocks: Blocks, grid: Tensor | None = None, constant: Tensor | None = None
+) -> Scores:
+    """Score the logits `blocks + grid + constant`. Inputs off the cycle keep their own scores."""
+    p, answers = network.task.p, network.task.answers
+    along_a, along_b = blocks.factors()
+    rows = max(1, _CHUNK // p**2)
+    scratch, parts = torch.empty(rows, p * p), []
+    for start in range(0, p, rows):
+        part = slice(start, start + rows)
+        logits = scratch[: len(answers[part])]
+        if grid is None:
+            torch.mm(along_a[part], along_b, out=logits)
+        else:
+            torch.addmm(grid[part].flatten(1), along_a[part], along_b, out=logits)
+        logits = logits.view(-1, p, p)
+        if constant is not None:
+            logits += constant
+        parts.append(score_in_place(logits, answers[part])[0])
+    changed, own, on_cycle = Scores.joined(parts), network.scores, network.task.on_cycle
+    return Scores(
+        changed.odds_against.where(on_cycle, own.odds_against),
+        changed.correct.where(on_cycle, own.correct),
+    )
+
+
+def _logit_blocks(network: Network, frequencies: Iterable[int]) -> Blocks:
+    return network.task.basis.blocks(network.logits, frequencies)
+
+
+def _without(network: Network, blocks: Blocks) -> Scores:
+    return score_sum(network, Blocks(blocks.waves, -blocks.coefficients), network.logits)
+
+
+def _is_needed(network: Network, loss_without: float) -> bool:
+    return loss_without > 0 and loss_without >= NEEDED_FACTOR * network.scores.loss

@@ -1,0 +1,207 @@
+"""Counterfactual patching: swap a few directions of an embedding, and see if the answer follows.
+
+The *key subspace* is spanned by W_E's cosine and sine vectors for some frequencies. A patch gives
+one operand the component that another number has there. If the network reads the operand through
+those waves alone, it then answers as though it had seen the other number.
+
+With D = logit[new answer] - logit[old answer], *recovery* is how far D moves from the original
+input's (0) to the other input's (1).
+"""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+import torch
+from torch import Tensor
+
+from grok_core.errors import GrokError, require_whole_number
+from grok_core.network.evaluation import Network
+from grok_core.network.model import forward
+
+Operand = Literal["a", "b"]
+Subspace = Literal["key", "complement", "random"]
+
+TRIPLES = 1000
+RANDOM_SUBSPACES = 50  # each patches an equal share of the triples
+_RESAMPLES = 1000
+# Recovery divides by the gap in D between the two inputs. Below this the network barely tells
+# them apart, and the ratio is undefined.
+SMALLEST_GAP = 0.1
+
+Projection = Callable[[Tensor], Tensor]  # [triple, d_model] to the same
+
+
+@dataclass(frozen=True)
+class Recovery:
+    """The mean over triples with its 95 % bootstrap interval."""
+
+    mean: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Patching:
+    frequencies: tuple[int, ...]
+    rank: int  # of the key subspace, and of each random one
+    triples: int
+    undefined: int  # triples left out of the means; all recoveries are None if that is all of them
+    key: Recovery | None
+    complement: Recovery | None
+    random: Recovery | None
+    per_frequency: dict[int, Recovery | None]
+
+
+@dataclass(frozen=True, eq=False)
+class Patch:
+    old_answer: int
+    new_answer: int
+    before: Tensor  # [answer]: probabilities
+    after: Tensor
+    recovery: float | None
+
+
+@dataclass(frozen=True, eq=False)
+class _Triples:
+    network: Network
+    pairs: Tensor  # [2, triple]: a and b
+    replacements: Tensor  # [triple]
+    position: int
+
+    def with_operand(self, operands: Tensor) -> tuple[Tensor, Tensor]:
+        a, b = self.pairs
+        return (operands, b) if self.position == 0 else (a, operands)
+
+    @property
+    def old(self) -> tuple[Tensor, Tensor]:
+        return self.with_operand(self.pairs[self.position])
+
+    @property
+    def new(self) -> tuple[Tensor, Tensor]:
+        return self.with_operand(self.replacements)
+
+    def patched_logits(self, project: Projection) -> Tensor:
+        weights = self.network.weights
+        own, other = (
+            weights.embeddings[self.pairs[self.position]],
+            weights.embeddings[self.replacements],
+        )
+        # The patched vectors get rows of their own, so an equal number at the other position stays.
+        embeddings = torch.cat([weights.embeddings, own + project(other - own)])
+        a, b = self.with_operand(weights.p + torch.arange(len(own)))
+        return forward(weights, a, b, embeddings).logits[:, : weights.p]
+
+    def recoveries(self, patched_logits: Tensor) -> Tensor:
+        """[triple], NaN where undefined."""
+        answers, logits = self.network.task.answers, self.network.logits
+        contrast = torch.stack([answers[self.new], answers[self.old]], dim=1)
+        before, after, goal = (
+            -values.gather(1, contrast).double().diff().flatten()
+            for values in (logits[self.old], patched_logits, logits[self.new])
+        )
+        gap = goal - before
+        return ((after - before) / gap).where(gap.abs() >= SMALLEST_GAP, torch.nan)
+
+
+def key_subspace(network: Network, frequencies: Iterable[int]) -> Tensor:
+    """An orthonormal basis: [rank, d_model]."""
+    waves = network.task.basis.waves_of(frequencies)[:, 1:].flatten(0, 1)
+    if len(waves) == 0:
+        raise GrokError("Patching needs at least one frequency.")
+    _, sizes, directions = torch.linalg.svd(
+        (waves @ network.weights.embeddings).double(), full_matrices=False
+    )
+    return directions[sizes > 1e-5 * sizes[0]].float()
+
+
+def patching(
+    network: Network, frequencies: Iterable[int], operand: Operand = "a", seed: int = 0
+) -> Patching:
+    """Mean recovery over random triples, for the key subspace, its controls and each frequency."""
+    chosen = network.task.basis.checked(frequencies)
+    generator = torch.Generator().manual_seed(seed)
+    cycle, position = torch.tensor(network.task.cycle), _position(operand)
+    places = torch.randint(len(cycle), (2, TRIPLES), generator=generator)
+    shifts = torch.randint(1, len(cycle), (TRIPLES,), generator=generator)
+    replacements = cycle[(places[position] + shifts) % len(cycle)]
+    triples = _Triples(network, cycle[places], replacements, position)
+
+    defined = triples.recoveries(network.logits[triples.new]).isfinite()
+    count = int(defined.sum())
+    resamples = torch.randint(max(count, 1), (_RESAMPLES, count), generator=generator)
+
+    def recovery(basis: Tensor, subspace: Subspace = "key") -> Recovery | None:
+        if count == 0:
+            return None
+        project = _projection(basis, subspace, RANDOM_SUBSPACES, generator)
+        values = triples.recoveries(triples.patched_logits(project))[defined]
+        low, high = values.take(resamples).mean(1).quantile(values.new_tensor([0.025, 0.975]))
+        return Recovery(values.mean().item(), low.item(), high.item())
+
+    basis = key_subspace(network, chosen)
+    return Patching(
+        frequencies=chosen,
+        rank=len(basis),
+        triples=TRIPLES,
+        undefined=TRIPLES - count,
+        key=recovery(basis),
+        complement=recovery(basis, "complement"),
+        random=recovery(basis, "random"),
+        per_frequency={k: recovery(key_subspace(network, [k])) for k in chosen},
+    )
+
+
+def patch(
+    network: Network,
+    a: int,
+    b: int,
+    replacement: int,
+    frequencies: Iterable[int],
+    operand: Operand = "a",
+    subspace: Subspace = "key",
+    seed: int = 0,
+) -> Patch:
+    """Patch one input: give `operand` the component of `replacement` in the subspace."""
+    task, position = network.task, _position(operand)
+    for name, number in {"a": a, "b": b, f"{operand}′": replacement}.items():
+        require_whole_number(name, number, 0, task.p - 1)
+        if number not in task.cycle:
+            raise GrokError(f"{name} cannot be 0: a product with zero is not computed by waves.")
+    if replacement == (a, b)[position]:
+        raise GrokError(f"{operand}′ must differ from {operand}, or there is nothing to swap.")
+    triples = _Triples(network, torch.tensor([[a], [b]]), torch.tensor([replacement]), position)
+    generator = torch.Generator().manual_seed(seed)
+    project = _projection(key_subspace(network, frequencies), subspace, 1, generator)
+    logits = triples.patched_logits(project)
+    recovery = triples.recoveries(logits)
+    return Patch(
+        old_answer=int(task.answers[triples.old]),
+        new_answer=int(task.answers[triples.new]),
+        before=network.logits[a, b].softmax(-1),
+        after=logits[0].softmax(-1),
+        recovery=recovery.item() if recovery.isfinite() else None,
+    )
+
+
+def _projection(
+    key_basis: Tensor, subspace: Subspace, draws: int, generator: torch.Generator
+) -> Projection:
+    """A random projection uses `draws` subspaces, each on an equal run of the triples."""
+    if subspace not in get_args(Subspace):
+        raise GrokError(f"The subspace must be key, complement or random, not {subspace!r}.")
+    bases = key_basis.T[None]
+    if subspace == "random":
+        bases = torch.linalg.qr(torch.randn(draws, *key_basis.T.shape, generator=generator)).Q
+
+    def project(vectors: Tensor) -> Tensor:
+        inside = (vectors.unflatten(0, (len(bases), -1)) @ bases @ bases.mT).flatten(0, 1)
+        return vectors - inside if subspace == "complement" else inside
+
+    return project
+
+
+def _position(operand: Operand) -> int:
+    if operand not in get_args(Operand):
+        raise GrokError(f"The operand must be a or b, not {operand!r}.")
+    return get_args(Operand).index(operand)

@@ -1,0 +1,96 @@
+"""Which waves a network's weights and logits are made of.
+
+W_E turns a number into a vector, and W_L turns neurons into a logit for each answer. Both have an
+axis that runs over the numbers, so both have a spectrum. Random or memorising weights spread it
+evenly. Grokked weights put nearly all of it on a few frequencies.
+"""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from grok_core.network.evaluation import Network
+
+# A frequency stands out in W_L when its norm is at least this share of the largest.
+WEIGHT_THRESHOLD = 0.25
+
+
+@dataclass(frozen=True, eq=False)
+class Spectrum:
+    cos: Tensor  # [frequency - 1]: the norm of the cosine's coefficients
+    sin: Tensor
+
+    @property
+    def norms(self) -> Tensor:
+        return torch.hypot(self.cos, self.sin)
+
+    def share(self, frequencies: tuple[int, ...]) -> float:
+        """How much of the power, the constant aside, lies at `frequencies`."""
+        power = self.norms.square()
+        return _ratio(power[[k - 1 for k in frequencies]].sum(), power.sum())
+
+    def strongest(self, among: tuple[int, ...] = ()) -> int:
+        norms = self.norms.tolist()
+        return max(among or range(1, len(norms) + 1), key=lambda k: norms[k - 1])
+
+
+@dataclass(frozen=True, eq=False)
+class Circle:
+    """The numbers' embeddings, seen in the plane of one frequency's cosine and sine vectors."""
+
+    frequency: int
+    numbers: tuple[int, ...]  # in the order of the cycle
+    points: Tensor  # [number, 2]
+    # How much of the points' variance is the wave itself. The plane is chosen to suit the wave, so
+    # random weights give about d_model / (d_model + p), not zero.
+    roundness: float
+
+
+def embedding_spectrum(network: Network) -> Spectrum:
+    return _spectrum(network, network.weights.embeddings)
+
+
+def neuron_logit_spectrum(network: Network) -> Spectrum:
+    """The spectrum of W_L."""
+    return _spectrum(network, network.weights.W_L)
+
+
+def weight_frequencies(network: Network) -> tuple[int, ...]:
+    """The frequencies that the weights predict will matter."""
+    norms = neuron_logit_spectrum(network).norms
+    stands_out = (norms >= WEIGHT_THRESHOLD * norms.max()) & (norms > 0)
+    return tuple((stands_out.nonzero().flatten() + 1).tolist())
+
+
+def embedding_circle(network: Network, frequency: int) -> Circle:
+    cycle = network.task.cycle
+    waves = network.task.basis.waves_of([frequency])[0, 1:, list(cycle)].double()
+    embeddings = network.weights.embeddings[list(cycle)].double()
+    embeddings = embeddings - embeddings.mean(0)
+    # The orthonormal pair nearest to the two vectors, which favours neither of them.
+    left, sizes, right = torch.linalg.svd(waves @ embeddings, full_matrices=False)
+    points = embeddings @ ((left * (sizes > 1e-6 * sizes[0])) @ right).T
+    roundness = _ratio((waves @ points).square().sum(), points.square().sum())
+    return Circle(frequency, cycle, points.float(), roundness)
+
+
+def spectrum_2d(network: Network, grid: Tensor) -> Tensor:
+    """Shares of the variance of [a, b, channel], by [frequency of a, frequency of b], from 0."""
+    power = network.task.basis.power_2d(grid / grid.abs().max().clamp_min(1e-30))
+    constant, power[0, 0] = power[0, 0].item(), 0
+    varies = power.sum() > 1e-10 * constant  # anything less is the constant's rounding error
+    return power / power.sum() if varies else torch.zeros_like(power)
+
+
+def block_share(shares: Tensor, frequencies: tuple[int, ...]) -> float:
+    """How much of a `spectrum_2d` lies in the blocks of `frequencies`."""
+    return float(sum(shares[k, k] + shares[k, 0] + shares[0, k] for k in frequencies))
+
+
+def _spectrum(network: Network, values: Tensor) -> Spectrum:
+    return Spectrum(*network.task.basis.transform(values).double().norm(dim=-1).T)
+
+
+def _ratio(part: Tensor, whole: Tensor) -> float:
+    return float(part / whole) if whole > 0 else 0.0

@@ -1,0 +1,124 @@
+"""Fourier transforms over a cycle of numbers, in one and two dimensions.
+
+Any function on a cycle of `order` numbers is a constant plus one cosine and one sine for each
+frequency k = 1 .. order // 2, where w_k = 2πk / order. On an even cycle the last frequency has no
+sine. Its slot holds zeros, so that every frequency has the same shape.
+
+A function of two numbers is a sum of products of such waves. The *block* of k is the nine products
+of {1, cos w_k a, sin w_k a} with {1, cos w_k b, sin w_k b}. Here a block leaves out the constant
+1·1, which all frequencies share, so blocks never overlap.
+
+Shapes: `number` runs over the numbers in their usual order, `wave` over (1, cos, sin), and
+`channel` over whatever is measured at each number: answers, neurons or embedding dimensions.
+"""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from grok_core.errors import require_whole_number
+
+CONSTANT, COS, SIN = range(3)
+
+# Transforms work on slices of this size, so that their scratch space stays below the grid's own.
+_SLICE = 32
+
+
+@dataclass(frozen=True, eq=False)
+class Blocks:
+    """The part of a grid [a, b, channel] that lies in the blocks of some frequencies."""
+
+    waves: Tensor  # [frequency, wave, number]
+    coefficients: Tensor  # [frequency, wave of a, wave of b, channel]
+
+    def power(self) -> Tensor:
+        """Sum of squares over the grid: [frequency, channel]."""
+        return self.coefficients.square().sum((1, 2))
+
+    def take(self, rows: Sequence[int]) -> "Blocks":
+        index = list(rows)
+        return Blocks(self.waves[index], self.coefficients[index])
+
+    def factors(self) -> tuple[Tensor, Tensor]:
+        """[a, rank] and [rank, b·channel], whose product is the grid. A frequency adds rank 3."""
+        along_b = self.waves.mT[:, None] @ self.coefficients
+        return self.waves.flatten(0, 1).T, along_b.flatten(0, 1).flatten(1)
+
+    def grid(self) -> Tensor:
+        along_a, along_b = self.factors()
+        return (along_a @ along_b).view(len(along_a), len(along_a), -1)
+
+
+@dataclass(frozen=True, eq=False)
+class Basis:
+    """Orthonormal waves over numbers. They are zero at numbers that are not on the cycle."""
+
+    waves: Tensor  # [frequency - 1, wave, number]
+
+    @classmethod
+    def over(cls, cycle: Sequence[int], size: int | None = None) -> "Basis":
+        """The basis for numbers that go round in the order `cycle`, among 0 .. size - 1."""
+        order = len(cycle)
+        turns = torch.outer(torch.arange(1, order // 2 + 1), torch.arange(order)) % order
+        angles = turns.double() * (2 * math.pi / order)
+        on_cycle = torch.stack([torch.ones_like(angles), angles.cos(), angles.sin()], dim=1)
+        on_cycle /= on_cycle.norm(dim=-1, keepdim=True)
+        if order % 2 == 0:
+            on_cycle[-1, SIN] = 0
+        waves = torch.zeros(order // 2, 3, size or order)
+        waves[..., list(cycle)] = on_cycle.float()
+        return cls(waves)
+
+    @property
+    def frequencies(self) -> range:
+        return range(1, len(self.waves) + 1)
+
+    @property
+    def constant(self) -> Tensor:
+        return self.waves[0, CONSTANT]
+
+    def checked(self, frequencies: Iterable[int]) -> tuple[int, ...]:
+        """The frequencies, sorted and without repeats. Refuses those that the cycle lacks."""
+        chosen = list(frequencies)
+        for frequency in chosen:
+            require_whole_number("A frequency", frequency, 1, len(self.waves))
+        return tuple(sorted(set(map(int, chosen))))
+
+    def waves_of(self, frequencies: Iterable[int]) -> Tensor:
+        return self.waves[[frequency - 1 for frequency in self.checked(frequencies)]]
+
+    def transform(self, values: Tensor) -> Tensor:
+        """[number, channel] to cosine and sine coefficients [frequency, 2, channel]."""
+        return self.waves[:, COS:] @ values
+
+    def mean(self, grid: Tensor) -> Tensor:
+        """Each channel's mean over the cycle's pairs: [a, b, channel] to [channel]."""
+        share = self.constant.square()
+        return share @ (share @ grid.flatten(1)).view(len(grid), -1)
+
+    def blocks(self, grid: Tensor, frequencies: Iterable[int]) -> Blocks:
+        """Project [a, b, channel] on the blocks of `frequencies`, in ascending order."""
+        waves = self.waves_of(frequencies)
+        size, _, channels = grid.shape
+        rows = grid.flatten(1)
+        constant_in_a = (self.constant @ rows).view(size, channels)
+        coefficients = grid.new_empty(len(waves), 3, 3, channels)
+        for part, out in zip(waves.split(_SLICE), coefficients.split(_SLICE), strict=True):
+            along_a = (part[:, COS:].flatten(0, 1) @ rows).view(len(part), 2, size, channels)
+            out[:, CONSTANT] = part @ constant_in_a
+            out[:, COS:] = part[:, None] @ along_a
+        coefficients[:, CONSTANT, CONSTANT] = 0
+        return Blocks(waves, coefficients)
+
+    def power_2d(self, grid: Tensor) -> Tensor:
+        """Sum of squares of [a, b, channel] by [frequency of a, frequency of b], both from 0."""
+        size = len(grid)
+        rows = torch.cat([self.constant[None], 0 * self.constant[None], *self.waves[:, COS:]])
+        power = [
+            (rows @ (part @ grid.flatten(1)).view(len(part), size, -1)).norm(dim=-1).square()
+            for part in rows.split(_SLICE)
+        ]
+        return torch.cat(power).view(len(rows) // 2, 2, -1, 2).sum((1, 3))

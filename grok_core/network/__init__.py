@@ -1,0 +1,1 @@
+"""The task, the one-layer transformer and its loss."""

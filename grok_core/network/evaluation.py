@@ -1,0 +1,64 @@
+"""A network is weights together with a task. This runs one on every input."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from grok_core.errors import GrokError
+from grok_core.network.loss import Scores, score
+from grok_core.network.model import BATCH_SIZE, Activations, fold, look_up, table_rows
+from grok_core.network.task import Task
+from grok_core.network.weights import Weights
+
+# The accuracy at which a set of inputs counts as learned: memorised if trained on, else grokked.
+LEARNED = 0.99
+
+
+@dataclass(frozen=True, eq=False)
+class Network:
+    """What every analysis takes. Its logits are computed once and shared, so never change them."""
+
+    weights: Weights
+    task: Task
+
+    def __post_init__(self) -> None:
+        if self.weights.p != self.task.p:
+            raise GrokError(
+                f"The weights are for the modulus {self.weights.p}, and the task for {self.task.p}."
+            )
+
+    @cached_property
+    def logits(self) -> Tensor:
+        """[a, b, answer]. The logit of `=` is left out."""
+        logits = on_every_input(self.weights, lambda seen: seen.logits[:, : self.task.p])
+        if not logits.norm().isfinite():
+            raise GrokError("The weights are so large that the logits overflow.")
+        return logits
+
+    @cached_property
+    def scores(self) -> Scores:
+        """[a, b]"""
+        rows = max(1, BATCH_SIZE // self.task.p)
+        parts = zip(self.logits.split(rows), self.task.answers.split(rows), strict=True)
+        return Scores.joined([score(logits, answers) for logits, answers in parts])
+
+    @property
+    def generalises(self) -> bool:
+        return self.scores.accuracy >= LEARNED
+
+
+def on_every_input(weights: Weights, read: Callable[[Activations], Tensor]) -> Tensor:
+    """Gather one activation [input, channel] into a grid [a, b, channel]."""
+    p, tables = weights.p, fold(weights).tables
+    a, b = torch.cartesian_prod(torch.arange(p), torch.arange(p)).T
+    batches = table_rows(a, b, len(weights.W_Q), len(tables.scores)).split(BATCH_SIZE)
+    grid = None
+    for index, rows in enumerate(batches):
+        values = read(look_up(tables, rows))
+        grid = values.new_empty(p * p, values.shape[1]) if grid is None else grid
+        grid[index * BATCH_SIZE :][: len(rows)] = values
+    assert grid is not None
+    return grid.view(p, p, -1)

@@ -1,0 +1,170 @@
+"""The forward pass of a one-layer transformer on `a b =`, read at the position of `=`.
+
+That position always holds the same token, so its query is a constant. A key or a value depends
+only on one token and its position. The pass therefore has two stages:
+
+1. `fold` multiplies the weights out into small tables with a row for each head, operand and
+   number: its attention score, and what its value adds to each neuron and to each output.
+2. `look_up` turns an input's scores into attention and takes that mixture of its rows.
+
+Attention sums to one, so the tables hold differences from the token `=`, which then needs no row.
+
+Shapes: `input` runs over the batch. `token` runs over the numbers and then two offsets, which place
+a number at a's or at b's position. `output` runs over the logits. Where those far outnumber
+d_model, it runs over the residual stream, and the unembedding is left as a last step.
+"""
+
+import math
+from dataclasses import dataclass
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from grok_core.network.weights import Weights
+
+# Inputs per pass. Their neurons then fit the processor's last cache, whatever the modulus.
+BATCH_SIZE = 4096
+
+
+@dataclass(frozen=True, eq=False)
+class Tables:
+    scores: Tensor  # [row]
+    to_neurons: Tensor  # [row, d_mlp]
+    to_outputs: Tensor  # [row, output], along the skip path round the MLP
+    neuron_bias: Tensor  # [d_mlp]
+    output_bias: Tensor  # [output]
+    neurons_to_outputs: Tensor  # [output, d_mlp]
+    unembed: Tensor | None  # [logit, output], unless the outputs are the logits already
+    unembed_bias: Tensor | None = None  # [logit]
+
+
+@dataclass(frozen=True, eq=False)
+class Fold:
+    """The tables, and the products on the way to them, which the backward pass reuses."""
+
+    tables: Tables
+    equals: Tensor  # [d_model]: the residual stream of `=`
+    tokens: Tensor  # [token, d_model]
+    query: Tensor  # [head, d_head], scaled
+    query_by_W_K: Tensor  # [head, d_model]
+    values: Tensor  # [head, d_head, token]
+    equals_value: Tensor  # [head · d_head]
+    resid_mid: Tensor  # [d_model], were `=` to attend to itself alone
+    read_out: Tensor  # [d_model, output]
+    values_to_neurons: Tensor  # [head, d_head, d_mlp]
+    values_to_outputs: Tensor  # [head, d_head, output]
+
+
+@dataclass(frozen=True, eq=False)
+class Activations:
+    pattern: Tensor  # [position, input, head]: the attention from `=` to a, b and itself
+    neurons: Tensor  # [input, d_mlp], after the ReLU
+    outputs: Tensor  # [input, output]
+    logits: Tensor  # [input, logit]: the p answers, then `=` if the network scores it
+
+
+def forward(
+    weights: Weights, a: Tensor, b: Tensor, embeddings: Tensor | None = None
+) -> Activations:
+    """Run the inputs `a[i] b[i] =`.
+
+    To intervene, pass `embeddings` of shape [any count, d_model]. They replace the numbers' own,
+    and the operands then pick their rows.
+    """
+    tables = fold(weights, embeddings).tables
+    return look_up(tables, table_rows(a, b, len(weights.W_Q), len(tables.scores)))
+
+
+def fold(w: Weights, embeddings: Tensor | None = None) -> Fold:
+    heads, d_head, d_model = w.W_Q.shape
+    equals = w.W_E[:, -1] + w.W_pos[2]
+    tokens = torch.cat([w.embeddings if embeddings is None else embeddings, w.W_pos[:2] - equals])
+
+    # b_K shifts all three scores alike, so attention does not depend on it.
+    query = _plus(w.W_Q @ equals, w.b_Q) / math.sqrt(d_head)
+    query_by_W_K = (query[..., None] * w.W_K).sum(1)
+    values = (w.W_V.flatten(0, 1) @ tokens.T).view(heads, d_head, -1)
+    equals_value = _plus(w.W_V @ equals, w.b_V).flatten()
+    resid_mid = _plus(equals + w.W_O @ equals_value, w.b_O)
+
+    d_mlp, logits = len(w.W_in), w.W_U.shape[1]
+    fold_W_U = d_mlp * logits <= d_model * (d_mlp + logits)  # whichever multiplies less
+    read_out = w.W_U if fold_W_U else torch.eye(d_model, device=equals.device)
+    values_to_neurons = (w.W_O.T @ w.W_in.T).view(heads, d_head, -1)
+    values_to_outputs = (w.W_O.T @ read_out).view(heads, d_head, -1)
+
+    tables = Tables(
+        scores=_rows((query_by_W_K @ tokens.T)[..., None]).flatten(),
+        to_neurons=_rows(values.mT @ values_to_neurons),
+        to_outputs=_rows(values.mT @ values_to_outputs),
+        neuron_bias=w.W_in @ resid_mid + w.b_in,
+        output_bias=_plus((resid_mid + w.b_out) @ read_out, w.b_U if fold_W_U else None),
+        neurons_to_outputs=read_out.T @ w.W_out,
+        unembed=None if fold_W_U else w.W_U.T.contiguous(),
+        unembed_bias=None if fold_W_U else w.b_U,
+    )
+    return Fold(
+        tables,
+        equals,
+        tokens,
+        query,
+        query_by_W_K,
+        values,
+        equals_value,
+        resid_mid,
+        read_out,
+        values_to_neurons,
+        values_to_outputs,
+    )
+
+
+def _rows(by_token: Tensor) -> Tensor:
+    """[head, token, width] to [row, width], where a row is one (head, operand, number)."""
+    return (by_token[:, None, :-2] + by_token[:, -2:, None]).flatten(0, 2)
+
+
+def table_rows(a: Tensor, b: Tensor, heads: int, row_count: int) -> Tensor:
+    """The rows that each input reads: [input, head, operand]."""
+    first_rows = torch.arange(0, row_count, row_count // (2 * heads), device=a.device)
+    return torch.stack([a, b], dim=-1)[:, None] + first_rows.view(heads, 2)
+
+
+def look_up(tables: Tables, rows: Tensor) -> Activations:
+    # Position comes first because a softmax along a last axis of three is not vectorised.
+    scores = tables.scores.new_zeros(3, *rows.shape[:2])
+    scores[:2] = tables.scores.index_select(0, rows.flatten()).view_as(rows).permute(2, 0, 1)
+    pattern = scores.softmax(0)
+    shares = by_entry(pattern)
+
+    def mixture(table: Tensor) -> Tensor:
+        return F.embedding_bag(rows.flatten(1), table, mode="sum", per_sample_weights=shares)
+
+    neurons = mixture(tables.to_neurons).add_(tables.neuron_bias).relu_()
+    outputs = linear(neurons, tables.neurons_to_outputs, tables.output_bias)
+    outputs += mixture(tables.to_outputs)
+    if tables.unembed is None:
+        return Activations(pattern, neurons, outputs, outputs)
+    return Activations(
+        pattern, neurons, outputs, linear(outputs, tables.unembed, tables.unembed_bias)
+    )
+
+
+def by_entry(pattern: Tensor) -> Tensor:
+    """The attention to a and to b, interleaved like the rows: [input, head · operand]."""
+    return torch.view_as_real(torch.complex(pattern[0], pattern[1])).flatten(1)
+
+
+def linear(inputs: Tensor, matrix: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`F.linear`, as a channels-last 1×1 convolution on a CPU.
+
+    That is the public way to oneDNN's kernels, which beat torch's default ones on AMD processors.
+    """
+    if not inputs.is_cpu:
+        return F.linear(inputs, matrix, bias)
+    image = inputs.view(1, len(inputs), 1, -1).permute(0, 3, 1, 2)
+    return F.conv2d(image, matrix[..., None, None], bias)[0, :, :, 0].T.contiguous()
+
+
+def _plus(values: Tensor, bias: Tensor | None) -> Tensor:
+    return values if bias is None else values + bias

@@ -1,0 +1,1 @@
+"""Runs on disk: reading them, saving them as they train, and other tools' checkpoints."""

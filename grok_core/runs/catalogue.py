@@ -1,0 +1,43 @@
+"""Finding a run by its name or path."""
+
+from pathlib import Path
+
+from grok_core.errors import GrokError
+from grok_core.runs.folder import holds_run, read_run
+from grok_core.runs.paper_layout import read_paper_checkpoint
+from grok_core.runs.record import RECORD_FILE
+from grok_core.runs.run import Run
+
+BUNDLED_RUNS = Path(__file__).parents[2] / "weights"
+
+
+def runs_in(folder: Path) -> dict[str, Path]:
+    """The run folders directly inside `folder`, by name."""
+    return {record.parent.name: record.parent for record in sorted(folder.glob(f"*/{RECORD_FILE}"))}
+
+
+def open_run(source: str | Path, operation: str | None = None) -> Run:
+    """Open a run folder, a checkpoint file in the paper's layout, or a bundled run by name.
+
+    A file's `operation` is found from its answers unless given.
+    """
+    path, bundled = Path(source), runs_in(BUNDLED_RUNS)
+    try:
+        if path.is_file():
+            if path.suffix.lower() == ".zip":
+                raise GrokError(f"{path.name} is a zip file. Unzip it and name the run's folder.")
+            return read_paper_checkpoint(path, operation)
+        folder = path if holds_run(path) else bundled.get(str(source))
+        if folder is None and path.is_dir():
+            raise GrokError(f"The folder {source} is no run: it has no {RECORD_FILE}.")
+    except OSError as error:
+        raise GrokError(f"{source} cannot be opened: {error.strerror}.") from error
+    if folder is None:
+        raise GrokError(
+            f"There is no run folder, checkpoint file or bundled run called {str(source)!r}. "
+            f"Bundled runs: {', '.join(bundled)}."
+        )
+    run = read_run(folder)
+    if operation not in (None, run.task.operation):
+        raise GrokError(f"The run was trained on {run.task.operation}, not on {operation}.")
+    return run

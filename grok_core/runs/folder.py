@@ -1,0 +1,149 @@
+"""The run folder, as `docs/run-format.md` describes it.
+
+`run.json` is written last and names the other files. Whenever a save is cut off, the folder
+therefore still opens as the save before it.
+"""
+
+import io
+import zipfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+from torch import Tensor
+
+from grok_core.errors import GrokError
+from grok_core.network.weights import Weights
+from grok_core.runs.record import RECORD_FILE, Record
+from grok_core.runs.run import CURVES, Run
+from grok_core.runs.tensor_files import PARTIAL, read_tensors, write_atomically, write_tensors
+
+_CURVES_FILE = "curves.safetensors"
+_LOCK_FILE = ".lock"
+
+
+def _weights_file(step: int) -> str:
+    return f"weights-{step:07d}.safetensors"
+
+
+def _moments_file(step: int) -> str:
+    return f"moments-{step:07d}.safetensors"
+
+
+@contextmanager
+def _reading(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except GrokError as error:
+        raise GrokError(f"The run {folder.resolve().name!r} cannot be opened: {error}.") from error
+
+
+def holds_run(folder: Path) -> bool:
+    return (folder / RECORD_FILE).exists()
+
+
+def read_record(folder: Path) -> Record:
+    with _reading(folder):
+        return Record.read(folder)
+
+
+def read_run(folder: Path) -> Run:
+    record = read_record(folder)
+    settings = record.settings
+
+    def load_weights(step: int) -> Weights:
+        with _reading(folder):
+            tensors = read_tensors(folder / _weights_file(step))
+            try:
+                weights = Weights.checked(tensors)
+            except GrokError as error:
+                raise GrokError(f"{_weights_file(step)} is unusable, as {error}") from error
+            found = (weights.p, len(weights.W_E), len(weights.W_Q), len(weights.W_in))
+            if found != (settings.p, settings.d_model, settings.heads, settings.d_mlp):
+                raise GrokError(f"{_weights_file(step)} does not have the sizes in {RECORD_FILE}")
+            return weights
+
+    with _reading(folder):
+        curves = read_tensors(folder / _CURVES_FILE)
+        shapes = {curve.shape for curve in curves.values()}
+        if set(curves) != set(CURVES) or len(shapes) != 1 or curves["step"].ndim != 1:
+            raise GrokError(f"{_CURVES_FILE} does not hold a run's curves")
+        for step in record.checkpoints:
+            if not (folder / _weights_file(step)).exists():
+                raise GrokError(f"{_weights_file(step)} is missing")
+    saved = curves["step"] <= record.steps  # a save that was cut off leaves the curves ahead
+    curves = {name: curves[name][saved] for name in CURVES}
+    return Run(
+        folder.resolve().name, settings.task, record.checkpoints, load_weights, record, curves
+    )
+
+
+def read_moments(folder: Path, step: int, parameters: int) -> Tensor:
+    if not (folder / _moments_file(step)).exists():
+        raise GrokError(
+            f"The run {folder.resolve().name!r} cannot be resumed: "
+            f"it has no optimizer state ({_moments_file(step)})."
+        )
+    with _reading(folder):
+        moments = read_tensors(folder / _moments_file(step)).get("moments")
+        if moments is None or moments.shape != (2, parameters):
+            raise GrokError(f"{_moments_file(step)} does not fit the weights")
+    return moments
+
+
+@contextmanager
+def claimed(folder: Path) -> Iterator[None]:
+    """Hold a folder for writing. It is new, empty or a run's, and nothing else is writing to it."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        names = {path.name for path in folder.iterdir()}
+        # A first save that was cut off leaves only these, and none holds a trained weight.
+        leftovers = {_LOCK_FILE, PARTIAL, _CURVES_FILE, _weights_file(0), _moments_file(0)}
+        if names and not holds_run(folder) and not (_LOCK_FILE in names and names <= leftovers):
+            raise GrokError(
+                f"{folder} holds files but no {RECORD_FILE}. Choose a new or empty folder."
+            )
+        with FileLock(folder / _LOCK_FILE, timeout=0):
+            yield
+    except Timeout:
+        raise GrokError(f"Something else is already training in {folder}.") from None
+    except OSError as error:
+        raise GrokError(f"The run cannot be saved in {folder}: {error.strerror}.") from error
+
+
+def save(
+    folder: Path,
+    record: Record,
+    curves: Mapping[str, Tensor],
+    new_weights: Mapping[int, Mapping[str, Tensor]],
+    moments: Tensor | None = None,
+) -> None:
+    """Save to a `claimed` folder. `moments` belong to the record's last checkpoint."""
+    for step, tensors in new_weights.items():
+        write_tensors(folder / _weights_file(step), tensors)
+    if moments is not None:
+        write_tensors(folder / _moments_file(record.checkpoints[-1]), {"moments": moments})
+    write_tensors(folder / _CURVES_FILE, curves)
+    write_atomically(folder / RECORD_FILE, record.to_json())
+
+    in_use = _files_of(record)
+    for kind in ("weights", "moments"):
+        for path in folder.glob(f"{kind}-{'[0-9]' * 7}.safetensors"):
+            if path.name not in in_use:
+                path.unlink()
+
+
+def _files_of(record: Record) -> list[str]:
+    weights = map(_weights_file, record.checkpoints)
+    return [RECORD_FILE, _CURVES_FILE, *weights, _moments_file(record.checkpoints[-1])]
+
+
+def zipped(folder: Path, name: str) -> bytes:
+    """The run as a zip file that unpacks to a folder called `name`."""
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w") as archive:
+        for file in _files_of(read_record(folder)):
+            if (folder / file).exists():  # bundled runs have no moments
+                archive.write(folder / file, f"{name}/{file}")
+    return content.getvalue()

@@ -1,0 +1,57 @@
+"""A run: a task, and the network's weights at some steps of its training."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from torch import Tensor
+
+from grok_core.errors import GrokError
+from grok_core.network.evaluation import Network
+from grok_core.network.task import Task
+from grok_core.network.weights import Weights
+from grok_core.runs.record import Record
+
+# Each has one value per logged step. The two step norms belong to the update that led to the step.
+CURVES = (
+    "step",
+    "train_loss",
+    "test_loss",
+    "train_accuracy",
+    "test_accuracy",
+    "weight_norm",
+    "gradient_norm",
+    "adam_step_norm",
+    "decay_step_norm",
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """Only runs from this project's trainer have a `record`, `curves` and a known split."""
+
+    name: str
+    task: Task
+    steps: tuple[int, ...]
+    load_weights: Callable[[int], Weights] = field(repr=False)
+    record: Record | None = None
+    curves: Mapping[str, Tensor] = field(default_factory=dict, repr=False)
+
+    def at(self, step: int | None = None) -> Network:
+        """The network at one of `steps`, by default the last."""
+        return Network(self.load_weights(self.checked_step(step)), self.task)
+
+    def checked_step(self, step: int | None) -> int:
+        if step is None:
+            return self.steps[-1]
+        if step not in self.steps:
+            raise GrokError(
+                f"The run has no checkpoint at step {step}. "
+                f"It has {', '.join(map(str, self.steps))}."
+            )
+        return step
+
+    @cached_property
+    def training_pairs(self) -> Tensor | None:
+        """At [a, b], whether the pair was trained on. None where the split is unknown."""
+        return self.record.settings.training_pairs() if self.record else None

@@ -1,0 +1,1 @@
+"""Recipes, hand-derived gradients and the training loop."""

@@ -1,0 +1,157 @@
+"""What a run is asked to do, and the two recipes that fill in whatever is not asked."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from torch import Tensor
+
+from grok_core.errors import GrokError, require_whole_number
+from grok_core.network.task import Task
+from grok_core.network.weights import Weights
+from grok_core.training.optimizer import Rates
+
+LARGEST_D_MODEL, LARGEST_D_MLP, MOST_HEADS, MOST_STEPS = 1024, 8192, 64, 1_000_000
+
+# Strong decay makes a network grok soon, but holds its loss up. So once it has grokked, a recipe
+# that settles eases the decay and shortens Adam's memory, which then keeps up with a shrinking
+# gradient. The learning rate stays: lowering it freezes the last few test errors in.
+_EASING_STEPS, _EASED_DECAY, _EASED_BETA_2 = 50, 0.3, 0.9
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Full-batch AdamW with a linear warm-up."""
+
+    lr: float
+    weight_decay: float
+    steps: int
+    betas: tuple[float, float]
+    warm_up_steps: int
+    settles: bool
+    log_every: int
+    checkpoint_gaps: dict[int, int]  # up to this step: this many steps apart
+
+    def keeps_checkpoint(self, step: int) -> bool:
+        for until, gap in self.checkpoint_gaps.items():
+            if step <= until:
+                return step % gap == 0
+        return step % 10 ** int(math.log10(step)) == 0
+
+
+RECIPES = {
+    "quick": Recipe(
+        lr=1.5e-2,
+        weight_decay=2.0,
+        steps=2000,
+        betas=(0.9, 0.95),
+        warm_up_steps=20,
+        settles=True,
+        log_every=5,
+        checkpoint_gaps={100: 10, 300: 20, 500: 50, 1000: 100, 2000: 250},
+    ),
+    "paper": Recipe(
+        lr=1e-3,
+        weight_decay=1.0,
+        steps=40_000,
+        betas=(0.9, 0.98),
+        warm_up_steps=10,
+        settles=False,
+        log_every=10,
+        checkpoint_gaps={200: 50, 1400: 200, 6000: 500, 16_000: 250, 40_000: 2000},
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Build these with `Settings.of`, which takes the defaults from the recipe."""
+
+    recipe: str
+    p: int
+    operation: str
+    train_fraction: float
+    seed: int
+    steps: int
+    lr: float
+    weight_decay: float
+    d_model: int
+    heads: int
+    d_mlp: int
+
+    @classmethod
+    def of(cls, recipe: str = "quick", **choices: Any) -> "Settings":
+        method = _recipe(recipe)
+        defaults = {
+            "p": 113,
+            "operation": "add",
+            "train_fraction": 0.3,
+            "seed": 0,
+            "steps": method.steps,
+            "lr": method.lr,
+            "weight_decay": method.weight_decay,
+            "d_model": 128,
+            "heads": 4,
+            "d_mlp": 512,
+        }
+        settings = cls(recipe, **defaults | choices)
+        if recipe == "quick" and "train_fraction" not in choices:
+            return replace(settings, train_fraction=_enough_to_grok(settings.task))
+        return settings
+
+    def __post_init__(self) -> None:
+        _recipe(self.recipe)
+        self.task.training_size(self.train_fraction)
+        require_whole_number("The number of steps", self.steps, 1, MOST_STEPS)
+        require_whole_number("The model width (d_model)", self.d_model, 1, LARGEST_D_MODEL)
+        require_whole_number("The number of neurons (d_mlp)", self.d_mlp, 1, LARGEST_D_MLP)
+        require_whole_number("The number of heads", self.heads, 1, MOST_HEADS)
+        if self.d_model % self.heads:
+            raise GrokError(
+                f"The model width (d_model) must be a multiple of the number of heads, "
+                f"and {self.d_model} is no multiple of {self.heads}."
+            )
+        if not 0 < self.lr < math.inf:
+            raise GrokError(f"The learning rate must be a number above 0, not {self.lr}.")
+        if not 0 <= self.weight_decay < math.inf:
+            raise GrokError(
+                f"The weight decay must be a number from 0 up, not {self.weight_decay}."
+            )
+
+    @property
+    def method(self) -> Recipe:
+        return RECIPES[self.recipe]
+
+    @cached_property
+    def task(self) -> Task:
+        return Task(self.p, self.operation, self.seed)
+
+    def training_pairs(self) -> Tensor:
+        return self.task.training_pairs(self.train_fraction, self.seed)
+
+    def initial_weights(self) -> Weights:
+        return Weights.initial(self.p, self.d_model, self.heads, self.d_mlp, self.seed)
+
+    def rates(self, step: int, grok_step: int | None) -> Rates:
+        """Of the update that leaves `step`."""
+        lr, betas = self.lr * min(step / self.method.warm_up_steps, 1), self.method.betas
+        if grok_step is None or not self.method.settles:
+            return Rates(lr, self.weight_decay, betas)
+        easing = _EASED_DECAY ** min((step - grok_step) / _EASING_STEPS, 1)
+        return Rates(lr, self.weight_decay * easing, (betas[0], _EASED_BETA_2))
+
+
+def _enough_to_grok(task: Task) -> float:
+    """The paper's 30 % is too little for a small table. The rule was fitted to quick runs.
+
+    Subtraction needs more, because a pair says nothing about its mirror image.
+    """
+    needed = (3.8 if task.operation == "sub" else 2.9) / math.sqrt(task.p)
+    return min(max(math.ceil(needed * 20) / 20, 0.3), 0.9)
+
+
+def _recipe(name: str) -> Recipe:
+    if name not in RECIPES:
+        raise GrokError(f"The recipe must be {' or '.join(RECIPES)}, not {name!r}.")
+    return RECIPES[name]

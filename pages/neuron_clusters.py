@@ -1,0 +1,141 @@
+import streamlit as st
+
+from grok_app import results
+from grok_app.charts.colours import FAINT, NEUTRAL
+from grok_app.charts.comparisons import Bar, loss_bars
+from grok_app.charts.heatmaps import input_grid, spectrum_grid
+from grok_app.charts.waves import neuron_scatter
+from grok_app.ui import address
+from grok_app.ui.page import CheckpointPage, next_page
+from grok_app.ui.playground import show_effect
+from grok_app.words import counted, frequencies_text, loss_text, percent
+from grok_core import ablate_clusters, neuron_grid, spectrum_2d
+from grok_core.analysis.clusters import CLUSTER_THRESHOLD, idealise
+
+page = CheckpointPage(
+    "Does each neuron work on one wave?",
+    "A neuron's activity over all inputs is a picture. Where one frequency explains nearly all of "
+    "it, the neuron belongs to that frequency's *cluster*.",
+)
+at, task = page.at, page.task
+with st.spinner("Transforming every neuron"):
+    network, clusters = results.network(at), results.clusters(at)
+colours, total = page.colours(clusters.frequencies), len(clusters.explained)
+
+if clusters.frequencies:
+    page.headline(
+        f"**{int(clusters.clustered.sum())} of {counted(total, 'neuron')}** are in clusters, at "
+        f"**{frequencies_text(clusters.frequencies)}**."
+    )
+else:
+    page.headline(
+        f"No neuron is in a cluster. One frequency explains at most "
+        f"{percent(clusters.explained.max().item())} of any of them."
+    )
+
+
+def choose_clicked_neuron() -> None:
+    for point in st.session_state["scatter"].selection.get("neuron") or []:
+        address.choose("neuron", point["neuron"])
+
+
+link = address.linked(
+    "neuron", int(clusters.explained.argmax()), address.whole_number("A neuron", 0, total - 1)
+)
+neuron = st.session_state[link["key"]]
+page.chart(
+    "Every neuron",
+    neuron_scatter(clusters, colours, len(task.basis.frequencies), neuron),
+    f"Click a dot to open that neuron. Those above the line at {percent(CLUSTER_THRESHOLD)} are in a cluster.",
+    height=230,
+    key="scatter",
+    on_select=choose_clicked_neuron,
+)
+
+frequency, grid = int(clusters.best_frequency[neuron]), neuron_grid(network, neuron)
+with st.container(horizontal=True, vertical_alignment="center"):
+    st.markdown("Neuron", width="content")
+    st.number_input("Neuron", 0, total - 1, width=140, label_visibility="collapsed", **link)
+    if clusters.alive[neuron]:
+        place = "is in that cluster" if clusters.clustered[neuron] else "is in no cluster"
+        explained = percent(clusters.explained[neuron].item())
+        st.markdown(f"Frequency {frequency} explains **{explained}** of it, so it {place}.")
+    else:
+        st.markdown("It is dead: it does the same on every input.")
+real, spectrum, ideal = st.columns(3)
+with real:
+    page.chart(
+        "Its activity",
+        input_grid(task, grid, "activation"),
+        "Stripes are a wave in one operand, and checks a product of two.",
+    )
+with spectrum:
+    page.chart(
+        "Its 2D spectrum",
+        spectrum_grid(spectrum_2d(network, grid[..., None])),
+        "One frequency k shows at (k, 0), (0, k) and (k, k).",
+    )
+with ideal:
+    page.chart(
+        "Idealised",
+        input_grid(task, idealise(network, grid, frequency), "activation"),
+        f"The same neuron with only frequency {frequency} left.",
+    )
+
+removed = []
+if clusters.frequencies:
+    st.header("Take clusters away", anchor=False)
+    with st.spinner("Taking away each cluster in turn"):
+        ablation = results.cluster_ablation(at)
+    st.markdown(
+        f"With every clustered neuron idealised, the network gets "
+        f"**{percent(ablation.baseline.accuracy)}** right at a loss of "
+        f"**{loss_text(ablation.baseline.loss)}**. Its own loss is {loss_text(network.scores.loss)}."
+    )
+    names = {
+        part: f"{'the other' if part == 'other' else f'cluster {part}:'} {counted(size, 'neuron')}"
+        for part, size in clusters.sizes.items()
+    }
+    bars = [Bar.of_loss("idealised, nothing removed", NEUTRAL, ablation.baseline)]
+    for part, result in ablation.without.items():
+        bars.append(Bar.of_loss(names[part], NEUTRAL if part == "other" else colours[part], result))
+        if part in ablation.random_control:
+            bars.append(Bar.of_loss(f"control for {part}", FAINT, ablation.random_control[part]))
+    page.chart(
+        "Ablate one cluster",
+        loss_bars(bars),
+        "The loss without each cluster. Its control takes away as many neurons, drawn from all "
+        "the clusters at random.",
+        height=70 + 25 * len(bars),
+    )
+
+    left, right = st.columns(2)
+    parts = list(clusters.sizes)
+    link = address.linked(
+        "ablate", parts[: min(2, len(parts) - 1)], address.several(address.one_of(parts))
+    )
+    removed = left.pills(
+        "Clusters to ablate", parts, selection_mode="multi", format_func=str, **link
+    )
+    scores, baseline = (ablate_clusters(network, clusters, choice) for choice in (removed, []))
+    show_effect(page, scores, baseline, "with all", left, right)
+
+page.working(
+    """
+    A neuron joins the cluster of $k$ when over 85 % of its variance lies in the *block* of $k$: the
+    products of $\\{1, \\cos w_k a, \\sin w_k a\\}$ with $\\{1, \\cos w_k b, \\sin w_k b\\}$. The rest,
+    dead ones too, are the *other* neurons. To idealise a neuron is to keep only its block.
+
+    An ablation rebuilds the logits through $W_L$ from the idealised clusters and the other neurons
+    as they are, leaves some out, and gives each answer its original mean logit. A control is the
+    median of five draws.
+    """,
+    f"""
+    clusters = grok.neuron_clusters(network)
+    print(clusters.sizes)
+    print(grok.neuron_grid(network, {neuron}))
+    print(grok.cluster_ablation(network, clusters))
+    print(grok.ablate_clusters(network, clusters, {removed}).performance)
+    """,
+)
+next_page("patching", "Steer the answer with them")

@@ -1,0 +1,134 @@
+from typing import cast
+
+import streamlit as st
+
+from grok_app import results
+from grok_app.charts.colours import ACCENT, NEUTRAL
+from grok_app.charts.comparisons import Bar, patch_probabilities, recovery_bars
+from grok_app.ui import address, controls
+from grok_app.ui.page import CheckpointPage, next_page
+from grok_app.words import frequencies_text, percent, recovery_text
+from grok_core import GrokError, patch
+from grok_core.analysis.patching import Operand, Subspace
+
+page = CheckpointPage(
+    "Can we change the answer by swapping only the waves?",
+    "Give one operand the waves of another number and leave the rest of its embedding alone. If "
+    "waves are all that the network reads, it will answer as if it had seen the other number.",
+)
+at, task, key = page.at, page.task, page.key_frequencies
+OPERANDS = {"a": "a", "b": "b"}
+operand = cast("Operand", address.chosen("operand", "a", address.one_of(OPERANDS)))
+
+with st.spinner("Patching a thousand inputs"):
+    found = results.patching(at, key, operand) if key else None
+if found is None:
+    page.headline("It has no key frequencies, so there is no key subspace to patch.")
+elif not (found.key and found.complement and found.random):
+    page.headline("Recovery is undefined, because the network barely tells its inputs apart.")
+else:
+    page.headline(
+        f"Swapping the **{found.rank} of {at.record.settings.d_model} directions** that carry "
+        f"{frequencies_text(key)} in {operand} recovers **{recovery_text(found.key.mean)}** of the "
+        f"change. All the other directions recover {recovery_text(found.complement.mean)}."
+    )
+    bars = [
+        Bar.of_recovery("key directions", ACCENT, found.key),
+        Bar.of_recovery("control: all others", NEUTRAL, found.complement),
+        Bar.of_recovery(f"control: {found.rank} at random", NEUTRAL, found.random),
+    ]
+    colours = page.colours(key)
+    each = [
+        Bar.of_recovery(f"frequency {k}", colours[k], one)
+        for k, one in found.per_frequency.items()
+        if one
+    ]
+    skipped = f" It is undefined on {found.undefined} of them." if found.undefined else ""
+    left, right = st.columns(2)
+    height = max(190, 70 + 24 * len(each))
+    with left:
+        page.chart(
+            "All key frequencies",
+            recovery_bars(bars),
+            f"At 0 the answer stays, and at 1 it moves all the way. Means of {found.triples:,} "
+            f"patches, with 95 % intervals in pink.{skipped}",
+            height,
+        )
+    with right:
+        page.chart(
+            "One at a time", recovery_bars(each), "Each frequency's own pull on the answer.", height
+        )
+
+st.header("Patch one input", anchor=False)
+suggested, note = page.frequencies_to_try()
+st.caption(
+    f"Take frequencies out of the patch one by one, and see when the answer flips back.{note}"
+)
+left, right = st.columns([2, 3])
+with left:
+    lowest = min(task.cycle)
+    with st.container(horizontal=True):
+        a, b, new = (
+            st.number_input(
+                label,
+                lowest,
+                task.p - 1,
+                width=115,
+                **address.linked(name, default, address.whole_number(label, lowest, task.p - 1)),
+            )
+            for name, label, default in [
+                ("a", "a", max(1, task.p // 16)),
+                ("b", "b", task.p // 4 + 2),
+                ("new", f"{operand}′", task.p * 6 // 13),
+            ]
+        )
+    with st.container(horizontal=True):
+        controls.switch("Patch", "operand", OPERANDS)
+        subspace = controls.switch(
+            "Directions",
+            "subspace",
+            {"key": "Waves", "complement": "All others", "random": "Random"},
+        )
+    chosen = controls.frequency_choice("Frequencies", "patched", task, suggested)
+
+code = (
+    f'print(grok.patching(network, {list(key)}, "{operand}"))'
+    if key
+    else "print(grok.key_frequencies(network))"
+)
+try:
+    result = patch(results.network(at), a, b, new, chosen, operand, cast("Subspace", subspace))
+except GrokError as error:
+    right.info(str(error))
+else:
+    code += f'\nprint(grok.patch(network, {a}, {b}, {new}, {list(chosen)}, "{operand}", "{subspace}").recovery)'
+    pretended = f"{new} {task.sign} {b}" if operand == "a" else f"{a} {task.sign} {new}"
+    answer = int(result.after.argmax())
+    recovery = "undefined" if result.recovery is None else recovery_text(result.recovery)
+    left.markdown(
+        f"{a} {task.sign} {b} is {result.old_answer}, and {pretended} is {result.new_answer}. "
+        f"The patched network says **{answer}**, {percent(result.after[answer].item())} sure. "
+        f"Recovery is **{recovery}**"
+        + (": it barely tells the two inputs apart." if result.recovery is None else ".")
+    )
+    with right:
+        page.chart(
+            "Where the probability goes",
+            patch_probabilities(result),
+            "A patch that works moves the bar from the old answer to the new one.",
+        )
+
+page.working(
+    """
+    The *key subspace* is spanned by the embedding's cosine and sine vectors for the chosen
+    frequencies. With $P$ the projection on it, a patch replaces $E_a$ by $E_a + P(E_{a'} - E_a)$,
+    at that operand's position only. With $D$ the new answer's logit minus the old one's,
+
+    $$\\text{recovery} = \\frac{D_{\\text{patched}} - D(a, b)}{D(a', b) - D(a, b)}.$$
+
+    It is undefined where the denominator is under 0.1. The controls patch the complement of the key
+    subspace, and 50 random subspaces of its size. Intervals come from a bootstrap over the inputs.
+    """,
+    f"\n{code}",
+)
+next_page("train_now", "Grow your own network")

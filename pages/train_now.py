@@ -1,0 +1,76 @@
+from pathlib import Path
+
+import streamlit as st
+
+from grok_app import results, shelf, trust
+from grok_app.jobs import QUEUE, Job
+from grok_app.ui import address, controls
+from grok_app.ui.page import Page
+from grok_app.ui.text import plain
+from grok_app.ui.training_options import training_options
+from grok_app.ui.training_view import show_live, show_result
+from grok_core import GrokError, Settings
+
+page = Page(
+    "Will your own network grok?",
+    "Train a new one from random weights. Nothing tells it about waves, and each seed finds its "
+    "own. The result is at once a run on every other page.",
+)
+name = controls.chosen_run()
+folder = controls.visible_runs().get(name)
+own_job: Job | None = st.session_state.get("job")
+# One job for each visitor, even after choosing another run elsewhere.
+job = (own_job and QUEUE.find(own_job.folder.name)) or QUEUE.find(name)
+
+buttons = st.container(horizontal=True, vertical_alignment="center")
+with st.expander("Options", icon=":material/tune:"):
+    choices = training_options()
+    if not trust.is_trusted():
+        st.caption(
+            f"On this shared app, a run trains for at most {trust.PUBLIC_MINUTES_PER_JOB} minutes at a time."
+        )
+notice = st.container()
+
+
+def start(settings: Settings, folder: Path) -> None:
+    try:
+        st.session_state["job"] = QUEUE.submit(settings, folder)
+    except GrokError as error:
+        notice.error(plain(str(error)))
+    else:
+        address.choose("run", folder.name)
+        st.rerun()
+
+
+try:
+    settings = Settings.of(**choices)
+    problem = trust.refusal(settings)
+except GrokError as error:
+    problem = str(error)
+if problem:
+    notice.error(plain(problem))
+
+if job:
+    buttons.button("Stop", icon=":material/stop:", width=150, on_click=QUEUE.stop, args=(job,))
+    buttons.caption(f"Training on {job.settings.task}. You can leave this page and come back.")
+    show_live(page, job)
+else:
+    if buttons.button(
+        "Train now", icon=":material/play_arrow:", type="primary", width=150, disabled=bool(problem)
+    ):
+        start(settings, shelf.runs_folder() / shelf.new_run_name(settings))
+    if own_job and own_job.error:
+        notice.error(plain(own_job.error))
+    if folder and not shelf.is_bundled(folder):
+        record = results.open_run(folder).record
+        if (
+            record
+            and record.status == "unfinished"
+            and buttons.button("Go on", icon=":material/resume:")
+        ):
+            start(record.settings, folder)
+        show_result(page, folder)
+    if not problem:
+        buttons.caption(
+            f"{settings.task}, from {settings.train_fraction * 100:g} % of the pairs, with seed {settings.seed}"
+        )

@@ -1,0 +1,5 @@
+"""Grokking Lab. Start it with `make run`, or with `streamlit run streamlit_app.py`."""
+
+from grok_app.ui.navigation import run_app
+
+run_app()
