@@ -1,7 +1,8 @@
 """The baseline: an ordinary PyTorch model and loop, made as fast as ordinary code gets.
 
-It computes only the last position, uses one product for keys and values, float32 cross-entropy and
-fused AdamW, and keeps every matrix in the layout that `F.linear` wants.
+It computes only the last position, works in place where autograd allows, and keeps every matrix in
+the layout that `F.linear` wants. Its loop uses fused AdamW, and is even allowed the usual float32
+cross-entropy, which is too coarse to finish the paper recipe.
 """
 
 import math

@@ -63,7 +63,7 @@ class Queue:
             if self._worker is None:
                 self._worker = threading.Thread(target=self._work, name="training", daemon=True)
                 self._worker.start()
-                atexit.register(self._save_and_stop)
+                atexit.register(self.save_and_stop)
             self._changed.notify_all()
         return job
 
@@ -92,7 +92,7 @@ class Queue:
                 self._jobs.remove(job)
                 self._changed.notify_all()
 
-    def _save_and_stop(self) -> None:
+    def save_and_stop(self) -> None:
         with self._changed:
             for job in list(self._jobs):
                 self.stop(job)

@@ -75,7 +75,7 @@ class Overview:
     """What every page needs of a checkpoint. It is small, so a whole run's worth stays cached."""
 
     scores: Scores
-    generalises: bool
+    grokked: bool
     key_frequencies: tuple[int, ...]
     embedding_spectrum: Spectrum
 
@@ -93,7 +93,7 @@ def network(at: Checkpoint) -> Network:
 def overview(at: Checkpoint) -> Overview:
     net = network(at)
     return Overview(
-        net.scores, net.generalises, grok.key_frequencies(net), grok.embedding_spectrum(net)
+        net.scores, at.run.has_grokked(net), grok.key_frequencies(net), grok.embedding_spectrum(net)
     )
 
 

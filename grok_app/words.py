@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from grok_core.runs.record import percent
+from grok_core.runs.record import percent as percent
 from grok_core.training.trainer import Progress
 
 

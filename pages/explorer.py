@@ -1,10 +1,11 @@
 import streamlit as st
 
 from grok_app import results
+from grok_app.charts.circle import circle_points
 from grok_app.charts.colours import NEUTRAL, faded
 from grok_app.charts.curves import training_curves
 from grok_app.charts.heatmaps import answers_grid
-from grok_app.charts.waves import circle_points, spectrum_bars
+from grok_app.charts.waves import spectrum_bars
 from grok_app.ui.controls import play_on
 from grok_app.ui.page import CheckpointPage, next_page
 from grok_app.words import frequencies_text, percent
@@ -19,7 +20,7 @@ page = CheckpointPage(
 at, now, key, final = page.at, page.overview, page.key_frequencies, page.final_frequencies
 train, test = (now.scores[pairs].accuracy for pairs in (at.training_pairs, ~at.training_pairs))
 
-if now.generalises and test >= LEARNED:
+if now.grokked:
     stage = ":green-badge[Grokked]"
 else:
     stage = f":orange-badge[{'Memorised, not' if train >= LEARNED else 'Not'} grokked]"
@@ -35,33 +36,33 @@ with left:
         "Loss",
         training_curves(at.run.curves, at.record, cursor=at.step),
         "Lower is better. Grokking is the late fall of the test loss. Pink marks this step.",
-        height=255,
+        height=235,
     )
 with right:
     page.chart(
         "Inputs it gets right",
         answers_grid(page.task, now.scores, at.training_pairs),
         f"One cell for each pair of {page.task}.",
-        height=255,
+        height=235,
     )
 
 colours = {k: faded(colour) for k, colour in page.colours(final).items()} | page.colours(key)
-pale = " Pale ones are those that the run ends with." if set(final) - set(key) else ""
+pale = " Pale ones: those the run ends with." if set(final) - set(key) else ""
 frequency = results.overview(at.last).embedding_spectrum.strongest(among=final)
 left, right = st.columns([5, 3])
 with left:
     page.chart(
         "Spectrum of the embedding",
         spectrum_bars(now.embedding_spectrum, colours),
-        f"Wave k goes round k times over the numbers. Bright bars are key frequencies.{pale}",
-        height=215,
+        f"Wave k goes round k times. Bright bars: key frequencies.{pale}",
+        height=190,
     )
 with right:
     page.chart(
         f"The numbers, seen at frequency {frequency}",
         circle_points(results.circle(at, frequency), colours.get(frequency, NEUTRAL)),
         "On a circle, counting is turning by equal steps.",
-        height=215,
+        height=190,
     )
 
 st.caption(f"**The whole run.** {at.record.outcome}")

@@ -1,12 +1,13 @@
 import streamlit as st
 
 from grok_app import results
+from grok_app.charts.circle import circle_points
 from grok_app.charts.colours import NEUTRAL
 from grok_app.charts.heatmaps import spectrum_grid
-from grok_app.charts.waves import circle_points, spectrum_bars
+from grok_app.charts.waves import spectrum_bars
 from grok_app.ui import address
 from grok_app.ui.page import CheckpointPage, next_page
-from grok_app.words import counted, frequencies_text, percent
+from grok_app.words import frequencies_text, percent
 from grok_core import neuron_logit_spectrum
 from grok_core.analysis.spectra import WEIGHT_THRESHOLD, block_share
 
@@ -21,14 +22,14 @@ embedding, read_out = page.overview.embedding_spectrum, neuron_logit_spectrum(re
 
 if key:
     page.headline(
-        f"Of {counted(count, 'frequency')}, the network relies on **{frequencies_text(key)}**, with "
+        f"It relies on **{frequencies_text(key)}** out of {count}, with "
         f"**{percent(embedding.share(key))}** of the embedding's power and "
         f"**{percent(read_out.share(key))}** of the read-out's."
     )
 else:
     strongest = read_out.strongest()
     page.headline(
-        f"It has no key frequencies. The read-out's strongest, {strongest}, has "
+        f"It has no key frequencies. The read-out's strongest wave has "
         f"{percent(read_out.share((strongest,)))} of its power, where an even spread gives "
         f"{percent(1 / count)}."
     )
@@ -54,12 +55,11 @@ with right:
         height=220,
     )
 
+parse = address.whole_number("A frequency", 1, count)
+link = address.linked("frequency", embedding.strongest(among=key), parse)
+frequency = st.columns(2)[0].slider("Look at the numbers at any frequency", 1, count, **link)
 left, right = st.columns(2)
 with left:
-    link = address.linked(
-        "frequency", embedding.strongest(among=key), address.whole_number("A frequency", 1, count)
-    )
-    frequency = st.session_state[link["key"]]
     circle = results.circle(at, frequency)
     typical = 1 / (1 + len(task.cycle) / at.record.settings.d_model)
     shape = "line, as this frequency has no sine" if 2 * frequency == len(task.cycle) else "circle"
@@ -67,7 +67,8 @@ with left:
         f"The numbers, seen at frequency {frequency}",
         circle_points(circle, colours.get(frequency, NEUTRAL)),
         f"A pure wave puts them on a {shape}. It explains {percent(circle.roundness)} of this "
-        f"picture. Random weights give about {typical * 100:.0f} %, since the view is chosen to suit it.",
+        f"picture. Random weights give about {percent(round(typical, 2))}, since the view is "
+        "chosen to suit the wave.",
         height=330,
     )
 with right, st.spinner("Transforming the logits"):
@@ -76,10 +77,10 @@ with right, st.spinner("Transforming the logits"):
     page.chart(
         "The logits, in two dimensions",
         spectrum_grid(shares),
-        f"A dot on the diagonal is a wave in a times the same wave in b, which is how angles add.{held}",
+        "A dot on the diagonal is a wave in *a* times the same wave in *b*, which is how angles "
+        f"add.{held}",
         height=330,
     )
-st.columns(2)[0].slider("Frequency of the circle", 1, count, **link)
 
 page.working(
     """
@@ -90,7 +91,7 @@ page.working(
     Those coefficients of $W_E$ form two vectors, and the circle is the embeddings projected on
     their plane. The grid transforms each answer's logits over both $a$ and $b$ and adds up the
     power. Its diagonal matters because
-    $$\\cos w(a + b) = \\cos wa \\cos wb - \\sin wa \\sin wb.$$
+    $\\cos w(a + b) = \\cos wa \\cos wb - \\sin wa \\sin wb$.
     """,
     f"""
     print(grok.embedding_spectrum(network).norms)

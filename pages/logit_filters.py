@@ -26,7 +26,7 @@ if filters.remove_key and filters.keep_key and filters.restricted:
     if control:
         bars.append(Bar.of_loss("control: others removed", NEUTRAL, *control))
         worst = percent(min(draw.accuracy for draw in control))
-        against = f"Removing as many others at random leaves at least {worst}."
+        against = f"Without as many others, drawn at random, it gets {worst} at worst."
     bars.append(Bar.of_loss("only key kept", ACCENT, filters.keep_key))
     bars.append(Bar.of_loss("only the answer's waves", ACCENT, filters.restricted))
     page.headline(
@@ -76,7 +76,7 @@ with left:
         call = f"keep_frequencies(network, {list(chosen)}, drop_constant={drop == 'drop'})"
     else:
         scores = remove_frequencies(network, chosen)
-show_effect(page, scores, network.scores, "unfiltered", left, right)
+show_effect(page, scores, filters.unfiltered, "unfiltered", left, right)
 
 page.working(
     """

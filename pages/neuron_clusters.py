@@ -26,6 +26,7 @@ if clusters.frequencies:
     page.headline(
         f"**{int(clusters.clustered.sum())} of {counted(total, 'neuron')}** are in clusters, at "
         f"**{frequencies_text(clusters.frequencies)}**."
+        + ("" if page.key_frequencies else " But it has no key frequencies.")
     )
 else:
     page.headline(
@@ -39,15 +40,16 @@ def choose_clicked_neuron() -> None:
         address.choose("neuron", point["neuron"])
 
 
-link = address.linked(
-    "neuron", int(clusters.explained.argmax()), address.whole_number("A neuron", 0, total - 1)
-)
+# A low frequency makes the clearest picture.
+first_cluster = clusters.best_frequency == min(clusters.frequencies, default=0)
+clearest = int((clusters.explained + first_cluster).argmax())
+link = address.linked("neuron", clearest, address.whole_number("A neuron", 0, total - 1))
 neuron = st.session_state[link["key"]]
 page.chart(
     "Every neuron",
     neuron_scatter(clusters, colours, len(task.basis.frequencies), neuron),
-    f"Click a dot to open that neuron. Those above the line at {percent(CLUSTER_THRESHOLD)} are in a cluster.",
-    height=230,
+    f"Click a dot to open it. Neurons above {percent(CLUSTER_THRESHOLD)} are in a cluster.",
+    height=260,
     key="scatter",
     on_select=choose_clicked_neuron,
 )
@@ -67,7 +69,7 @@ with real:
     page.chart(
         "Its activity",
         input_grid(task, grid, "activation"),
-        "Stripes are a wave in one operand, and checks a product of two.",
+        "Waves in *a* and in *b* make a plaid.",
     )
 with spectrum:
     page.chart(
@@ -90,7 +92,8 @@ if clusters.frequencies:
     st.markdown(
         f"With every clustered neuron idealised, the network gets "
         f"**{percent(ablation.baseline.accuracy)}** right at a loss of "
-        f"**{loss_text(ablation.baseline.loss)}**. Its own loss is {loss_text(network.scores.loss)}."
+        f"**{loss_text(ablation.baseline.loss)}**. "
+        f"Its own loss is {loss_text(network.scores.loss)}."
     )
     names = {
         part: f"{'the other' if part == 'other' else f'cluster {part}:'} {counted(size, 'neuron')}"
@@ -117,14 +120,15 @@ if clusters.frequencies:
     removed = left.pills(
         "Clusters to ablate", parts, selection_mode="multi", format_func=str, **link
     )
-    scores, baseline = (ablate_clusters(network, clusters, choice) for choice in (removed, []))
-    show_effect(page, scores, baseline, "with all", left, right)
+    scores = ablate_clusters(network, clusters, removed)
+    show_effect(page, scores, ablation.baseline, "with all", left, right)
 
 page.working(
     """
     A neuron joins the cluster of $k$ when over 85 % of its variance lies in the *block* of $k$: the
-    products of $\\{1, \\cos w_k a, \\sin w_k a\\}$ with $\\{1, \\cos w_k b, \\sin w_k b\\}$. The rest,
-    dead ones too, are the *other* neurons. To idealise a neuron is to keep only its block.
+    products of $\\{1, \\cos w_k a, \\sin w_k a\\}$ with $\\{1, \\cos w_k b, \\sin w_k b\\}$.
+    The rest, dead ones too, are the *other* neurons. To idealise a neuron is to keep only its
+    block.
 
     An ablation rebuilds the logits through $W_L$ from the idealised clusters and the other neurons
     as they are, leaves some out, and gives each answer its original mean logit. A control is the

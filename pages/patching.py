@@ -29,8 +29,8 @@ elif not (found.key and found.complement and found.random):
 else:
     page.headline(
         f"Swapping the **{found.rank} of {at.record.settings.d_model} directions** that carry "
-        f"{frequencies_text(key)} in {operand} recovers **{recovery_text(found.key.mean)}** of the "
-        f"change. All the other directions recover {recovery_text(found.complement.mean)}."
+        f"{frequencies_text(key)} in *{operand}* recovers **{recovery_text(found.key.mean)}** of "
+        f"the change. All the other directions recover {recovery_text(found.complement.mean)}."
     )
     bars = [
         Bar.of_recovery("key directions", ACCENT, found.key),
@@ -101,13 +101,14 @@ try:
 except GrokError as error:
     right.info(str(error))
 else:
-    code += f'\nprint(grok.patch(network, {a}, {b}, {new}, {list(chosen)}, "{operand}", "{subspace}").recovery)'
+    arguments = f'{a}, {b}, {new}, {list(chosen)}, "{operand}", "{subspace}"'
+    code += f"\nprint(grok.patch(network, {arguments}).recovery)"
     pretended = f"{new} {task.sign} {b}" if operand == "a" else f"{a} {task.sign} {new}"
-    answer = int(result.after.argmax())
+    answer, sureness = int(result.after.argmax()), percent(round(result.after.max().item(), 3))
     recovery = "undefined" if result.recovery is None else recovery_text(result.recovery)
     left.markdown(
         f"{a} {task.sign} {b} is {result.old_answer}, and {pretended} is {result.new_answer}. "
-        f"The patched network says **{answer}**, {percent(result.after[answer].item())} sure. "
+        f"The patched network says **{answer}**, {sureness} sure. "
         f"Recovery is **{recovery}**"
         + (": it barely tells the two inputs apart." if result.recovery is None else ".")
     )
@@ -124,7 +125,9 @@ page.working(
     frequencies. With $P$ the projection on it, a patch replaces $E_a$ by $E_a + P(E_{a'} - E_a)$,
     at that operand's position only. With $D$ the new answer's logit minus the old one's,
 
-    $$\\text{recovery} = \\frac{D_{\\text{patched}} - D(a, b)}{D(a', b) - D(a, b)}.$$
+    $$
+    \\text{recovery} = \\frac{D_{\\text{patched}} - D(a, b)}{D(a', b) - D(a, b)}.
+    $$
 
     It is undefined where the denominator is under 0.1. The controls patch the complement of the key
     subspace, and 50 random subspaces of its size. Intervals come from a bootstrap over the inputs.

@@ -27,7 +27,7 @@ with st.expander("Options", icon=":material/tune:"):
     choices = training_options()
     if not trust.is_trusted():
         st.caption(
-            f"On this shared app, a run trains for at most {trust.PUBLIC_MINUTES_PER_JOB} minutes at a time."
+            f"This shared app trains for at most {trust.PUBLIC_MINUTES_PER_JOB} minutes at a time."
         )
 notice = st.container()
 
@@ -71,6 +71,5 @@ else:
             start(record.settings, folder)
         show_result(page, folder)
     if not problem:
-        buttons.caption(
-            f"{settings.task}, from {settings.train_fraction * 100:g} % of the pairs, with seed {settings.seed}"
-        )
+        share = f"{settings.train_fraction * 100:g} %"
+        buttons.caption(f"{settings.task}, from {share} of the pairs, with seed {settings.seed}")

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import altair as alt
 import numpy as np
@@ -80,7 +81,7 @@ def _figure(spec: Spec, bars: Sequence[Bar], base: float, reach: float) -> Figur
 @template
 def _bars(title: str, log: bool) -> alt.LayerChart:
     # The right margin is for the figures beside the bars.
-    span = [6, alt.expr(f"max(width - {150 if log else 50}, 20)")]
+    span: list[Any] = [6, alt.expr(f"max(width - {150 if log else 50}, 20)")]
     scale = alt.Scale(type="log" if log else "linear", nice=False, range=span)
     axis = alt.Axis(labelExpr=LOG_LABELS, tickCount=4) if log else alt.Axis(tickCount=5)
 

@@ -72,7 +72,7 @@ def _curves(measure: str) -> alt.LayerChart:
             scale=alt.Scale(domain=[0, 1]),
             axis=alt.Axis(format="%", tickCount=5),
         )
-    colour = alt.Color("inputs:N", title=None, legend=alt.Legend(orient="top"))
+    colour = alt.Color("inputs:N", title=None, legend=alt.Legend(orient="right"))
     lines = (
         table("curves")
         .transform_fold(["train", "test"], ["inputs", "value"])
@@ -100,12 +100,11 @@ def _curves(measure: str) -> alt.LayerChart:
         )
     )
     milestones = table("milestones").encode(x)
-    names = milestones.mark_text(
-        align="left", dx=5, color=NEUTRAL, y=alt.expr("height * 0.42 + 15 * datum.row")
-    )
+    above = alt.expr("12 * datum.row - 17")
+    names = milestones.mark_text(align="left", dx=4, color=NEUTRAL, y=above)
     return alt.LayerChart(
         layer=[
-            milestones.mark_rule(color=NEUTRAL, strokeDash=[3, 3]),
+            milestones.mark_rule(color=NEUTRAL, strokeDash=[3, 3], y=above, y2="height"),
             lines,
             names.encode(text="name:N"),
             table("cursor").mark_rule(color=MARKER, strokeWidth=2).encode(x),

@@ -17,8 +17,22 @@ Columns = Mapping[str, Any]
 P = ParamSpec("P")
 
 # Losses span many powers of ten. Labels such as 1e-7 are shorter than their decimals.
-LOG_LABELS = "datum.value >= 0.01 && datum.value < 1e4 ? format(datum.value, '~g') : format(datum.value, '~e')"
+LOG_LABELS = "format(datum.value, datum.value >= 0.01 && datum.value < 1e4 ? '~g' : '~e')"
 SMALLEST_LOSS = 1e-30  # a log scale cannot show zero
+
+# A template's parameter of this name holds the pointer's x and y, in the units of the axes.
+POINTER = "pointer"
+_FOLLOW_POINTER = {"events": "pointermove", "update": "[invert('x', x()), invert('y', y())]"}
+
+# Streamlit's theme spends half of a small chart on margins.
+_COMPACT = {
+    "padding": {"left": 0, "top": 6, "right": 4, "bottom": 2},
+    "config": {
+        "axis": {"labelPadding": 5, "titlePadding": 6, "titleFontSize": 12},
+        "axisX": {"grid": False},
+        "legend": {"offset": 6, "padding": 0, "labelFontSize": 12, "titleFontSize": 12},
+    },
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,11 +46,16 @@ class Figure:
         datasets = {name: pd.DataFrame(columns) for name, columns in self.tables.items()}
         return {**self.template, "datasets": datasets}
 
-    def chart(self) -> alt.LayerChart:
-        """The Altair chart, for a notebook."""
+    def json_spec(self) -> Spec:
+        """Vega-Lite that stands alone."""
         spec = self.spec()
         datasets = {name: table.to_dict("records") for name, table in spec["datasets"].items()}
-        return alt.LayerChart.from_dict({**spec, "datasets": datasets})
+        return {**spec, "datasets": datasets}
+
+    def _repr_mimebundle_(self, **_: object) -> Any:
+        """So that a notebook draws it."""
+        render = alt.renderers.get()
+        return render and render(self.json_spec())
 
 
 def template(build: Callable[P, Any]) -> Callable[P, Spec]:
@@ -44,8 +63,10 @@ def template(build: Callable[P, Any]) -> Callable[P, Spec]:
     @wraps(build)
     def built(*args: P.args, **kwargs: P.kwargs) -> Spec:
         spec: Spec = build(*args, **kwargs).to_dict(validate=False)  # the tests validate
-        del spec["config"]  # Altair's default sizes
-        return spec
+        for parameter in spec.get("params", []):
+            if parameter["name"] == POINTER:  # Vega-Lite hands `on` to Vega, but Altair refuses it
+                parameter["on"] = [_FOLLOW_POINTER]
+        return spec | _COMPACT
 
     return built  # type: ignore[return-value]
 

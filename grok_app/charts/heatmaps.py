@@ -1,12 +1,11 @@
 """Grids, drawn as one small picture each.
 
 A mark for every cell would be 12,769 marks at p = 113, and would stall the browser at p = 509.
-Tooltips come from clear marks on just the row under the pointer.
+The tooltip looks up the cell under the pointer in a text copy of the grid.
 """
 
 import base64
 import io
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import altair as alt
@@ -17,7 +16,7 @@ from PIL import Image, ImageColor
 from torch import Tensor
 
 from grok_app.charts.colours import FAINT, TEST, TRAIN, VIRIDIS
-from grok_app.charts.figure import Figure, table, template
+from grok_app.charts.figure import POINTER, Columns, Figure, table, template
 from grok_core import Task
 from grok_core.network.loss import Scores
 
@@ -38,9 +37,8 @@ def answers_grid(task: Task, scores: Scores, training_pairs: Tensor) -> Figure:
     kinds = (scores.correct * (2 - training_pairs.byte())).numpy()
     colours = [ImageColor.getcolor(colour, "RGBA") for colour in _ANSWER_COLOURS.values()]
     axes, names = _Axes("a", "b", task.p), tuple(_ANSWER_COLOURS)
-    tables = {
-        "picture": {"url": [_picture(kinds, np.array(colours))]},
-        "rows": _rows(kinds, "%d"),
+    tables: dict[str, Columns] = {
+        "picture": {"url": [_picture(kinds, np.array(colours))], "text": [_text(kinds, "%d")]},
         "legend": {"value": names},
     }
     return Figure(
@@ -73,9 +71,8 @@ def _shaded(
     palette = np.stack(
         [np.interp(places, range(len(stops)), channel) for channel in stops.T], axis=1
     )
-    tables = {
-        "picture": {"url": [_picture(shades.round(), palette)]},
-        "rows": _rows(values, "%.3g"),
+    tables: dict[str, Columns] = {
+        "picture": {"url": [_picture(shades.round(), palette)], "text": [_text(values, "%.3g")]},
         "legend": {"value": [lowest, highest]},
     }
     return Figure(_grid(axes, title, exponent=exponent), tables, lambda: _long(axes, title, values))
@@ -89,9 +86,9 @@ def _picture(indices: NDArray[np.generic], palette: NDArray[np.generic]) -> str:
     return f"data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}"
 
 
-def _rows(values: NDArray[np.generic], number_format: str) -> dict[str, Sequence[object]]:
+def _text(values: NDArray[np.generic], number_format: str) -> str:
     line = " ".join([number_format] * len(values))
-    return {"y": range(len(values)), "line": [line % tuple(row) for row in values.T.tolist()]}
+    return ";".join(line % tuple(column) for column in values.tolist())
 
 
 def _long(axes: _Axes, title: str, values: NDArray[np.generic]) -> pd.DataFrame:
@@ -115,17 +112,17 @@ def _grid(
         return f"{list(axes.labels)}[{place}]" if axes.labels else place
 
     axis = alt.Axis(grid=False, tickMinStep=1, tickCount=6, labelExpr=label("datum.value"))
-    x = alt.X("left:Q", scale=scale, axis=axis, title=axes.x)
-    y = alt.Y("bottom:Q", scale=scale, axis=axis, title=axes.y)
-    box = {"x": x, "x2": "right:Q", "y": y, "y2": "top:Q"}
-    whole_width = {"left": str(start), "right": str(end)}
-
-    picture = (
+    whole = (
         table("picture")
-        .transform_calculate(**whole_width, bottom=str(start), top=str(end))
-        .mark_image(aspect=False, smooth=False, aria=False)
-        .encode(**box, url="url:N", tooltip=alt.value(None))
+        .transform_calculate(start=str(start), end=str(end))
+        .encode(
+            alt.X("start:Q", scale=scale, axis=axis, title=axes.x),
+            alt.Y("start:Q", scale=scale, axis=axis, title=axes.y),
+            x2="end:Q",
+            y2="end:Q",
+        )
     )
+    picture = whole.mark_image(aspect=False, smooth=False, aria=False).encode(url="url:N")
     if names:
         colour = alt.Color("value:N", title=None, legend=alt.Legend(orient="top", symbolOpacity=1))
         colour = colour.scale(domain=names, range=list(_ANSWER_COLOURS.values()))
@@ -143,33 +140,21 @@ def _grid(
         )
     key = table("legend").mark_square(size=0, aria=False).encode(color=colour)
 
-    pointed = alt.selection_point("row", fields=["y"], on="pointerover", empty=False)
-    rows = table("rows").transform_calculate(bottom="datum.y - 0.5", top="datum.y + 0.5")
-    strips = (
-        rows.transform_calculate(**whole_width)
-        .mark_rect(color="transparent", aria=False)
-        .encode(**box, tooltip=alt.value(None))
-        .add_params(pointed)
-    )
-    cells = (
-        rows.transform_filter(pointed)
-        .transform_calculate(cell="split(datum.line, ' ')", x=f"sequence({axes.size})")
-        .transform_flatten(["cell", "x"])
-        .transform_calculate(
-            left="datum.x - 0.5",
-            right="datum.x + 0.5",
-            across=label("datum.x"),
-            up=label("datum.y"),
-            shown=f"{list(names)}[datum.cell]" if names else "datum.cell",
+    x, y = (f"clamp(round({POINTER}[{index}]), 0, {axes.size - 1})" for index in range(2))
+    cell = f"split(split(datum.text, ';')[{x}], ' ')[{y}]"
+    tips = (
+        whole.transform_calculate(
+            across=label(x), up=label(y), shown=f"{list(names)}[{cell}]" if names else cell
         )
         .mark_rect(color="transparent", aria=False)
         .encode(
-            **box,
             tooltip=[
                 alt.Tooltip("across:N", title=_short(axes.x)),
                 alt.Tooltip("up:N", title=_short(axes.y)),
                 alt.Tooltip("shown:N", title=title),
-            ],
+            ]
         )
     )
-    return alt.LayerChart(layer=[key, picture, strips, cells])
+    return alt.LayerChart(
+        layer=[key, picture, tips], params=[alt.param(POINTER, value=[0, 0]).param]
+    )

@@ -1,4 +1,4 @@
-"""Charts with a place for each frequency, and the embedding as a circle."""
+"""Charts with a place for each frequency."""
 
 from collections.abc import Mapping
 
@@ -17,16 +17,15 @@ from grok_app.charts.figure import (
 )
 from grok_core.analysis.clusters import CLUSTER_THRESHOLD, Clusters
 from grok_core.analysis.filters import NEEDED_FACTOR, LogitFilters
-from grok_core.analysis.spectra import Circle, Spectrum
+from grok_core.analysis.spectra import Spectrum
 
-_TRACED_NUMBERS = 5
 _MOST_LABELS = 12
 
 
 def spectrum_bars(
     spectrum: Spectrum, colours: Mapping[int, str], threshold: float | None = None
 ) -> Figure:
-    """`colours` picks out frequencies. `threshold` draws a line at that share of the tallest bar."""
+    """`colours` picks out frequencies. `threshold` is a line, as a share of the tallest bar."""
     norms = spectrum.norms.numpy()
     bars = {
         **_frequency_columns(len(norms), colours),
@@ -35,11 +34,8 @@ def spectrum_bars(
         "sine": spectrum.sin.numpy(),
         "base": np.zeros(len(norms)),
     }
-    line = (
-        {"level": [threshold * norms.max()], "name": ["threshold"]}
-        if threshold
-        else {"level": [], "name": []}
-    )
+    level = [threshold * norms.max()] if threshold else []
+    line = {"level": level, "name": ["threshold"] * len(level), "dy": [-7] * len(level)}
     spec = _bars(len(norms), "norm", "size (norm)", ("cosine", "sine"), log=False)
     return Figure(
         spec, {"bars": bars, "lines": line}, columns(bars, "frequency", "norm", "cosine", "sine")
@@ -56,7 +52,8 @@ def removal_bars(filters: LogitFilters, colours: Mapping[int, str]) -> Figure:
     }
     lines = {
         "level": [baseline, NEEDED_FACTOR * baseline],
-        "name": ["nothing removed", "twice that"],
+        "name": ["nothing removed", "twice the loss"],
+        "dy": [10, -7],
     }
     spec = _bars(len(results), "loss", "loss without it (log scale)", ("accuracy",), log=True)
     return Figure(
@@ -88,21 +85,6 @@ def neuron_scatter(
     }
     tables = {"points": points, "ring": ring, "labels": labels}
     return Figure(_scatter(count), tables, columns(points, "neuron", "frequency", "explained"))
-
-
-def circle_points(circle: Circle, colour: str) -> Figure:
-    x, y = (circle.points / circle.points.norm(dim=1).max().clamp_min(1e-30)).numpy().T
-    points = {
-        "number": circle.numbers,
-        "x": x,
-        "y": y,
-        "colour": [colour] * len(x),
-        "order": range(len(x)),
-    }
-    traced = {name: column[:_TRACED_NUMBERS] for name, column in points.items()}
-    return Figure(
-        _circle(), {"points": points, "traced": traced}, columns(points, "number", "x", "y")
-    )
 
 
 def _frequency_columns(count: int, colours: Mapping[int, str]) -> dict[str, object]:
@@ -151,7 +133,7 @@ def _bars(
         layer=[
             span.mark_rect().encode(y(value), own_colour(), y2="base:Q"),
             lines.mark_rule(color=NEUTRAL, strokeDash=[3, 3]),
-            lines.mark_text(x=4, dy=-6, align="left", color=NEUTRAL, fontSize=11).encode(
+            lines.mark_text(x=4, dy=alt.expr("datum.dy"), align="left", color=NEUTRAL).encode(
                 text="name:N"
             ),
             bars.mark_text(dy=-8, dx=alt.expr("datum.lean"), fontWeight="bold", fontSize=12).encode(
@@ -174,53 +156,17 @@ def _scatter(count: int) -> alt.LayerChart:
     tooltip = ["neuron:Q", "frequency:Q", alt.Tooltip("explained:Q", format=".1%")]
     return alt.LayerChart(
         layer=[
-            alt.Chart()
+            table("ring")
+            .transform_calculate(explained=str(CLUSTER_THRESHOLD))
             .mark_rule(color=NEUTRAL, strokeDash=[3, 3])
-            .encode(y=alt.datum(CLUSTER_THRESHOLD)),
+            .encode(y),
             table("ring").mark_point(size=260, color=MARKER, strokeWidth=2, opacity=1).encode(x, y),
             table("points")
-            .mark_circle(size=45, opacity=0.75, cursor="pointer")
+            .mark_circle(size=34, opacity=0.7, cursor="pointer")
             .encode(x, y, own_colour(), tooltip=tooltip)
             .add_params(alt.selection_point("neuron", fields=["neuron"], toggle=False)),
             table("labels")
-            .mark_text(y=-12, fontWeight="bold", fontSize=12)
+            .mark_text(y=-16, fontWeight="bold", fontSize=12)
             .encode(x, own_colour(), text="label:N"),
-        ]
-    )
-
-
-@template
-def _circle() -> alt.LayerChart:
-    def axis(length: str, title: str) -> dict[str, object]:
-        # The longer side shows more, so that a circle stays round at any size.
-        reach = f"1.22 * max({length}, 1) / max(min(width, height), 1)"
-        scale = alt.Scale(domain=[alt.expr(f"-{reach}"), alt.expr(reach)], nice=False)
-        return {
-            "title": title,
-            "scale": scale,
-            "axis": alt.Axis(labels=False, ticks=False, values=[0], grid=True),
-        }
-
-    x, y = (
-        alt.X("x:Q", **axis("width", "cosine direction")),
-        alt.Y("y:Q", **axis("height", "sine direction")),
-    )
-    traced = table("traced")
-    outside = "{0} * (1 + 0.15 / max(hypot(datum.x, datum.y), 0.05))"
-    return alt.LayerChart(
-        layer=[
-            traced.mark_line(color=NEUTRAL, strokeWidth=1).encode(x, y, order="order:Q"),
-            table("points")
-            .mark_circle(size=36, opacity=0.85)
-            .encode(x, y, own_colour(), tooltip=["number:Q"]),
-            traced.transform_calculate(
-                text_x=outside.format("datum.x"), text_y=outside.format("datum.y")
-            )
-            .mark_text(color=NEUTRAL, fontWeight="bold", fontSize=13)
-            .encode(
-                x=alt.X("text_x:Q", **axis("width", "cosine direction")),
-                y=alt.Y("text_y:Q", **axis("height", "sine direction")),
-                text="number:Q",
-            ),
         ]
     )

@@ -17,7 +17,7 @@ def report_text(run: Run, report: dict[str, Any]) -> str:
     ]
     if report["train"] is None:
         lines.append("  The split into train and test inputs is unknown.")
-    if not report["generalises"]:
+    if not report["grokked"]:
         lines.append("  This network has not grokked.")
     lines += ["", f"Key frequencies: {listing(report['key_frequencies'])}"]
     if report["weight_frequencies"] != report["needed_frequencies"]:

@@ -5,7 +5,7 @@ ignores a mistyped value in silence. Here each choice is kept as text and checke
 """
 
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -135,5 +135,5 @@ def one_of(options: Collection[T]) -> Callable[[str], T]:
     return parse
 
 
-def several(parse: Callable[[str], T]) -> Callable[[str], Sequence[T]]:
+def several(parse: Callable[[str], T]) -> Callable[[str], list[T]]:
     return lambda text: list(dict.fromkeys(parse(part) for part in text.split(",") if part.strip()))

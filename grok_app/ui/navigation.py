@@ -2,6 +2,7 @@
 
 import gc
 from functools import cache
+from pathlib import Path
 
 import streamlit as st
 from streamlit.navigation.page import StreamlitPage
@@ -27,13 +28,11 @@ _PAGES = {
 
 def run_app() -> None:
     _freeze_imports()
+    icon, logo = (str(Path(__file__).with_name(name)) for name in ("icon.svg", "logo.svg"))
+    st.set_page_config(page_icon=icon, layout="wide", initial_sidebar_state=210)
+    st.logo(logo, icon_image=icon, size="large")
     page = _navigation()
-    st.set_page_config(
-        page_title=f"{page.title} · Grokking Lab",
-        page_icon="🌊",
-        layout="wide",
-        initial_sidebar_state=210,
-    )
+    st.set_page_config(page_title=f"{page.title} · Grokking Lab")
     st.session_state[_ENTERED] = True
     try:
         page.run()

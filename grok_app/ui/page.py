@@ -64,11 +64,13 @@ class CheckpointPage(Page):
 
     def headline(self, finding: str) -> None:
         """The answer to the page's question. It says first if the network has not grokked."""
-        if self.overview.generalises:
+        if self.overview.grokked:
             st.markdown(finding)
             return
-        accuracy = percent(self.overview.scores.accuracy)
-        st.markdown(f":orange-badge[Not grokked] It gets {accuracy} of all inputs right. {finding}")
+        accuracy = percent(self.overview.scores[~self.at.training_pairs].accuracy)
+        st.markdown(
+            f":orange-badge[Not grokked] It gets {accuracy} of unseen pairs right. {finding}"
+        )
 
     def frequencies_to_try(self) -> tuple[tuple[int, ...], str]:
         """Where a playground starts, and a note if that is not this step's key frequencies."""
@@ -85,7 +87,11 @@ class CheckpointPage(Page):
         folder = self.at.folder
         local = trust.is_trusted() and not shelf.is_bundled(folder)
         source = str(folder) if local else shelf.short_name(folder.name)
-        opening = f"import grok_core as grok\n\nrun = grok.open_run({source!r})\nnetwork = run.at({self.at.step})"
+        opening = (
+            "import grok_core as grok\n\n"
+            f"run = grok.open_run({source!r})\n"
+            f"network = run.at({self.at.step})"
+        )
         expander = st.expander(
             "Method, code and data", icon=":material/functions:", key="working", on_change="rerun"
         )

@@ -6,32 +6,25 @@ from streamlit.delta_generator import DeltaGenerator
 from grok_app.charts.heatmaps import input_grid
 from grok_app.ui.page import CheckpointPage
 from grok_app.words import loss_text, percent
-from grok_core.network.loss import Scores
+from grok_core.network.loss import Performance, Scores
 
 
 def show_effect(
     page: CheckpointPage,
     scores: Scores,
-    baseline: Scores,
+    baseline: Performance,
     baseline_name: str,
     figures: DeltaGenerator,
     picture: DeltaGenerator,
 ) -> None:
-    measures = {
-        "Loss": [loss_text(each.loss) for each in (scores, baseline)],
-        "Accuracy": [percent(each.accuracy) for each in (scores, baseline)],
-        "Confidence": [percent(each.confidence.mean().item()) for each in (scores, baseline)],
-    }
+    measures = [
+        ("Loss", loss_text(scores.loss), f"{baseline_name}: {loss_text(baseline.loss)}"),
+        ("Accuracy", percent(scores.accuracy), f"{baseline_name}: {percent(baseline.accuracy)}"),
+        ("Confidence", percent(round(scores.confidence.mean().item(), 3)), "mean of the picture"),
+    ]
     with figures, st.container(horizontal=True):
-        for name, (value, before) in measures.items():
-            st.metric(
-                name,
-                value,
-                f"{baseline_name}: {before}",
-                delta_color="off",
-                delta_arrow="off",
-                border=True,
-            )
+        for name, value, note in measures:
+            st.metric(name, value, note, delta_color="off", delta_arrow="off", border=True)
     with picture:
         page.chart(
             "Confidence on every input",

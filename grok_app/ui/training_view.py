@@ -43,9 +43,7 @@ def show_result(page: Page, folder: Path) -> None:
     waves = (
         f" It relies on {frequencies_text(final.key_frequencies)}." if final.key_frequencies else ""
     )
-    tell = (
-        st.error if record.status == "diverged" else st.success if final.generalises else st.warning
-    )
+    tell = st.error if record.status == "diverged" else st.success if final.grokked else st.warning
     tell(f"{record.outcome}{waves} Training took {duration(record.seconds)}.")
     _charts(page, run.curves, record, final.embedding_spectrum, final.key_frequencies)
 
@@ -89,6 +87,6 @@ def _charts(
     page.chart(
         "Spectrum of the embedding",
         spectrum_bars(spectrum, frequency_colours(key, key)),
-        "It starts flat, and a network that groks keeps a few frequencies. Key ones are coloured at the end.",
+        "It starts flat, and grokking leaves a few spikes. Key frequencies get colours at the end.",
         height=190,
     )

@@ -1,4 +1,4 @@
-"""Every measure of one checkpoint, as plain JSON values. `docs/command-line.md` lists the fields."""
+"""Every measure of one checkpoint, as plain JSON values. The command line's docs list them."""
 
 from dataclasses import asdict
 from statistics import median
@@ -22,7 +22,7 @@ def report(run: Run, step: int | None = None, seed: int = 0) -> dict[str, Any]:
         "p": run.task.p,
         "operation": run.task.operation,
         **asdict(filters.unfiltered),
-        "generalises": network.generalises,
+        "grokked": run.has_grokked(network),
         "train": None if seen is None else asdict(network.scores[seen].performance),
         "test": None if seen is None else asdict(network.scores[~seen].performance),
         "key_frequencies": list(key),

@@ -45,10 +45,6 @@ class Network:
         parts = zip(self.logits.split(rows), self.task.answers.split(rows), strict=True)
         return Scores.joined([score(logits, answers) for logits, answers in parts])
 
-    @property
-    def generalises(self) -> bool:
-        return self.scores.accuracy >= LEARNED
-
 
 def on_every_input(weights: Weights, read: Callable[[Activations], Tensor]) -> Tensor:
     """Gather one activation [input, channel] into a grid [a, b, channel]."""

@@ -9,9 +9,10 @@ only on one token and its position. The pass therefore has two stages:
 
 Attention sums to one, so the tables hold differences from the token `=`, which then needs no row.
 
-Shapes: `input` runs over the batch. `token` runs over the numbers and then two offsets, which place
-a number at a's or at b's position. `output` runs over the logits. Where those far outnumber
-d_model, it runs over the residual stream, and the unembedding is left as a last step.
+Shapes: `input` runs over the batch. `token` runs over the numbers and then two offsets: from `=` to
+a's position, and from there to b's. The first is large, and both operands and the biases take it
+from one place, so that its rounding error cancels. `output` runs over the logits. Where those far
+outnumber d_model, it runs over the residual stream, and the unembedding is left as a last step.
 """
 
 import math
@@ -49,8 +50,8 @@ class Fold:
     query: Tensor  # [head, d_head], scaled
     query_by_W_K: Tensor  # [head, d_model]
     values: Tensor  # [head, d_head, token]
-    equals_value: Tensor  # [head · d_head]
-    resid_mid: Tensor  # [d_model], were `=` to attend to itself alone
+    position_value: Tensor  # [head · d_head]: the value of a's position with no number in it
+    resid_mid: Tensor  # [d_model], were every head to attend to just that
     read_out: Tensor  # [d_model, output]
     values_to_neurons: Tensor  # [head, d_head, d_mlp]
     values_to_outputs: Tensor  # [head, d_head, output]
@@ -78,28 +79,32 @@ def forward(
 
 def fold(w: Weights, embeddings: Tensor | None = None) -> Fold:
     heads, d_head, d_model = w.W_Q.shape
-    equals = w.W_E[:, -1] + w.W_pos[2]
-    tokens = torch.cat([w.embeddings if embeddings is None else embeddings, w.W_pos[:2] - equals])
+    at_a, at_b, at_equals = w.W_pos
+    equals = w.W_E[:, -1] + at_equals
+    offsets = torch.stack([at_a - equals, at_b - at_a])
+    tokens = torch.cat([w.embeddings if embeddings is None else embeddings, offsets])
 
     # b_K shifts all three scores alike, so attention does not depend on it.
     query = _plus(w.W_Q @ equals, w.b_Q) / math.sqrt(d_head)
     query_by_W_K = (query[..., None] * w.W_K).sum(1)
     values = (w.W_V.flatten(0, 1) @ tokens.T).view(heads, d_head, -1)
-    equals_value = _plus(w.W_V @ equals, w.b_V).flatten()
-    resid_mid = _plus(equals + w.W_O @ equals_value, w.b_O)
+    position_value = _plus(w.W_V @ at_a, w.b_V).flatten()
+    resid_mid = _plus(equals + w.W_O @ position_value, w.b_O)
 
     d_mlp, logits = len(w.W_in), w.W_U.shape[1]
     fold_W_U = d_mlp * logits <= d_model * (d_mlp + logits)  # whichever multiplies less
     read_out = w.W_U if fold_W_U else torch.eye(d_model, device=equals.device)
     values_to_neurons = (w.W_O.T @ w.W_in.T).view(heads, d_head, -1)
     values_to_outputs = (w.W_O.T @ read_out).view(heads, d_head, -1)
+    to_neurons, to_outputs = values.mT @ values_to_neurons, values.mT @ values_to_outputs
+    output_bias = (resid_mid + w.b_out) @ read_out - to_outputs[:, -2].sum(0)
 
     tables = Tables(
         scores=_rows((query_by_W_K @ tokens.T)[..., None]).flatten(),
-        to_neurons=_rows(values.mT @ values_to_neurons),
-        to_outputs=_rows(values.mT @ values_to_outputs),
-        neuron_bias=w.W_in @ resid_mid + w.b_in,
-        output_bias=_plus((resid_mid + w.b_out) @ read_out, w.b_U if fold_W_U else None),
+        to_neurons=_rows(to_neurons),
+        to_outputs=_rows(to_outputs),
+        neuron_bias=w.b_in.addmv(w.W_in, resid_mid) - to_neurons[:, -2].sum(0),
+        output_bias=_plus(output_bias, w.b_U if fold_W_U else None),
         neurons_to_outputs=read_out.T @ w.W_out,
         unembed=None if fold_W_U else w.W_U.T.contiguous(),
         unembed_bias=None if fold_W_U else w.b_U,
@@ -111,7 +116,7 @@ def fold(w: Weights, embeddings: Tensor | None = None) -> Fold:
         query,
         query_by_W_K,
         values,
-        equals_value,
+        position_value,
         resid_mid,
         read_out,
         values_to_neurons,
@@ -121,7 +126,7 @@ def fold(w: Weights, embeddings: Tensor | None = None) -> Fold:
 
 def _rows(by_token: Tensor) -> Tensor:
     """[head, token, width] to [row, width], where a row is one (head, operand, number)."""
-    return (by_token[:, None, :-2] + by_token[:, -2:, None]).flatten(0, 2)
+    return (by_token[:, None, :-2] + by_token[:, -2:, None].cumsum(1)).flatten(0, 2)
 
 
 def table_rows(a: Tensor, b: Tensor, heads: int, row_count: int) -> Tensor:

@@ -7,7 +7,7 @@ from functools import cached_property
 from torch import Tensor
 
 from grok_core.errors import GrokError
-from grok_core.network.evaluation import Network
+from grok_core.network.evaluation import LEARNED, Network
 from grok_core.network.task import Task
 from grok_core.network.weights import Weights
 from grok_core.runs.record import Record
@@ -50,6 +50,11 @@ class Run:
                 f"It has {', '.join(map(str, self.steps))}."
             )
         return step
+
+    def has_grokked(self, network: Network) -> bool:
+        """Whether one of the run's networks has learned all inputs, and the unseen ones alone."""
+        seen, scores = self.training_pairs, network.scores
+        return scores.accuracy >= LEARNED and (seen is None or scores[~seen].accuracy >= LEARNED)
 
     @cached_property
     def training_pairs(self) -> Tensor | None:

@@ -147,12 +147,13 @@ def _summed_outer_products(left: Tensor, right: Tensor) -> Tensor:
     return (_halves(left).mT @ _halves(right)).sum(0)
 
 
-def _by_token(d_rows: Tensor, heads: int) -> Tensor:
-    """[row, width] to [head, token, width]: a row was a number plus its position's offset."""
+def _by_token(d_rows: Tensor, heads: int, d_bias: Tensor | float = 0) -> Tensor:
+    """[row, width] to [head, token, width]: a row was a number plus one or both offsets."""
     d_rows = d_rows.unflatten(0, (-1, 2, heads))
     d_tokens = d_rows.new_empty(len(d_rows) + 2, *d_rows.shape[2:])
     torch.add(d_rows[:, 0], d_rows[:, 1], out=d_tokens[:-2])
     torch.sum(d_rows, dim=0, out=d_tokens[-2:])
+    d_tokens[-2].add_(d_tokens[-1]).sub_(d_bias)
     return d_tokens.transpose(0, 1)
 
 
@@ -160,7 +161,8 @@ def _unfold(d: Tables, f: Fold, w: Weights, out: Weights) -> None:
     """`fold`, read from the bottom up: carry the tables' gradients `d` back to the weights."""
     heads, d_head, _ = w.W_Q.shape
     W_Q, W_V = w.W_Q.flatten(0, 1), w.W_V.flatten(0, 1)
-    d_to_neurons, d_to_outputs = _by_token(d.to_neurons, heads), _by_token(d.to_outputs, heads)
+    d_to_neurons = _by_token(d.to_neurons, heads, d.neuron_bias)
+    d_to_outputs = _by_token(d.to_outputs, heads, d.output_bias)
     d_scores = _by_token(d.scores[:, None], heads).squeeze(-1)
 
     d_values_to_neurons = (f.values @ d_to_neurons).flatten(0, 1)
@@ -168,12 +170,11 @@ def _unfold(d: Tables, f: Fold, w: Weights, out: Weights) -> None:
     d_values = f.values_to_neurons @ d_to_neurons.mT
     d_values = d_values.baddbmm_(f.values_to_outputs, d_to_outputs.mT).flatten(0, 1)
     d_resid_mid = torch.mv(f.read_out, d.output_bias, out=out.b_out) + d.neuron_bias @ w.W_in
-    d_equals_value = d_resid_mid @ w.W_O
+    d_position_value = d_resid_mid @ w.W_O
     d_query_by_W_K = d_scores @ f.tokens
     d_query = (w.W_K * d_query_by_W_K[:, None]).sum(-1).flatten() / math.sqrt(d_head)
     d_tokens = (W_V.T @ d_values).addmm_(f.query_by_W_K.T, d_scores)
-    d_offsets = d_tokens[:, -2:].T
-    d_equals = d_resid_mid + d_equals_value @ W_V + d_query @ W_Q - d_offsets.sum(0)
+    d_offset_a, d_offset_b = d_tokens[:, -2], d_tokens[:, -1]
 
     if d.unembed is None:
         torch.outer(f.resid_mid + w.b_out, d.output_bias, out=out.W_U)
@@ -183,10 +184,12 @@ def _unfold(d: Tables, f: Fold, w: Weights, out: Weights) -> None:
     torch.mm(f.read_out, d.neurons_to_outputs, out=out.W_out)
     out.b_in.copy_(d.neuron_bias)
     torch.outer(d.neuron_bias, f.resid_mid, out=out.W_in).addmm_(d_values_to_neurons.T, w.W_O.T)
-    torch.outer(d_resid_mid, f.equals_value, out=out.W_O)
+    torch.outer(d_resid_mid, f.position_value, out=out.W_O)
     out.W_O.addmm_(w.W_in.T, d_values_to_neurons.T).addmm_(f.read_out, d_values_to_outputs.T)
-    torch.outer(d_equals_value, f.equals, out=out.W_V.flatten(0, 1)).addmm_(d_values, f.tokens)
+    d_W_V = torch.outer(d_position_value, w.W_pos[0], out=out.W_V.flatten(0, 1))
+    d_W_V.addmm_(d_values, f.tokens)
     torch.outer(d_query, f.equals, out=out.W_Q.flatten(0, 1))
     torch.mul(f.query[..., None], d_query_by_W_K[:, None], out=out.W_K)
-    out.W_E[:, :-1], out.W_pos[:2] = d_tokens[:, :-2], d_offsets
-    out.W_E[:, -1] = out.W_pos[2] = d_equals
+    out.W_E[:, :-1], out.W_pos[1] = d_tokens[:, :-2], d_offset_b
+    torch.addmv(d_offset_a - d_offset_b, W_V.T, d_position_value, out=out.W_pos[0])
+    out.W_E[:, -1] = torch.addmv(d_resid_mid - d_offset_a, W_Q.T, d_query, out=out.W_pos[2])

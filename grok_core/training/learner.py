@@ -94,7 +94,7 @@ def require_device(name: str) -> None:
 @contextmanager
 def tuned_cpu() -> Iterator[None]:
     """Two settings that change speed and no result. Enter before this thread first uses torch."""
-    # Once glibc has freed a block this large, it reuses smaller ones instead of mapping fresh pages.
+    # Once glibc has freed a block this large, it reuses smaller ones and maps no fresh pages.
     torch.empty(31 * 2**20, dtype=torch.uint8)
     # Decay drives unused weights below 1e-38, where arithmetic is many times slower.
     torch.set_flush_denormal(True)

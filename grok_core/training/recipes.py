@@ -83,7 +83,7 @@ class Settings:
     @classmethod
     def of(cls, recipe: str = "quick", **choices: Any) -> "Settings":
         method = _recipe(recipe)
-        defaults = {
+        defaults: dict[str, Any] = {
             "p": 113,
             "operation": "add",
             "train_fraction": 0.3,

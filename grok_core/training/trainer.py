@@ -1,4 +1,4 @@
-"""The training loop: log the curves, notice memorising and grokking, save, and know when to stop."""
+"""The training loop: log curves, notice memorising and grokking, save, and know when to stop."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -68,7 +68,7 @@ def train(
     on_progress: Callable[[Progress], None] = lambda _: None,
     should_stop: Callable[[], bool] = lambda: False,
 ) -> Record:
-    """Train into `folder`. With `resume`, go on from its last save; only `steps` may then differ."""
+    """Train into `folder`. `resume` goes on from its last save, and only `steps` may differ."""
     folder = Path(folder)
     with tuned_cpu():
         require_device(device)

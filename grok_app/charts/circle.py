@@ -1,0 +1,45 @@
+"""The embedding, seen in the plane of one frequency."""
+
+import altair as alt
+
+from grok_app.charts.colours import NEUTRAL
+from grok_app.charts.figure import Figure, columns, own_colour, table, template
+from grok_core.analysis.spectra import Circle
+
+_TRACED_NUMBERS = 5
+
+
+def circle_points(circle: Circle, colour: str) -> Figure:
+    x, y = (circle.points / circle.points.norm(dim=1).max().clamp_min(1e-30)).numpy().T
+    points = {"number": circle.numbers, "x": x, "y": y, "colour": [colour] * len(x)}
+    traced = {name: column[:_TRACED_NUMBERS] for name, column in points.items()}
+    tables = {"points": points, "traced": {**traced, "order": range(len(traced["x"]))}}
+    return Figure(_circle(), tables, columns(points, "number", "x", "y"))
+
+
+@template
+def _circle() -> alt.LayerChart:
+    def scale(length: str) -> alt.Scale:
+        # The longer side shows more, so that a circle stays round at any size.
+        reach = f"1.22 * max({length}, 1) / max(min(width, height), 1)"
+        return alt.Scale(domain=[alt.expr(f"-{reach}"), alt.expr(reach)], nice=False)
+
+    axis = alt.Axis(labels=False, ticks=False, values=[0], grid=True)
+    x = alt.X("x:Q", title="cosine direction", scale=scale("width"), axis=axis)
+    y = alt.Y("y:Q", title="sine direction", scale=scale("height"), axis=axis)
+    dots = table("points").mark_circle(size=36, opacity=0.85)
+    outwards = "13 / max(hypot(datum.x, datum.y), 0.05)"
+    labels = table("traced").mark_text(
+        dx=alt.expr(f"datum.x * {outwards}"),
+        dy=alt.expr(f"-datum.y * {outwards}"),
+        color=NEUTRAL,
+        fontWeight="bold",
+        fontSize=13,
+    )
+    return alt.LayerChart(
+        layer=[
+            table("traced").mark_line(color=NEUTRAL, strokeWidth=1).encode(x, y, order="order:Q"),
+            dots.encode(x, y, own_colour(), tooltip=["number:Q"]),
+            labels.encode(x, y, text="number:Q"),
+        ]
+    )

@@ -1,0 +1,3 @@
+from grok_app.cli.main import main
+
+main()

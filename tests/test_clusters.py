@@ -1,0 +1,75 @@
+from dataclasses import replace
+
+import pytest
+import torch
+from examples import SOLVED, SOLVED_IDS, noisy_network, random_network
+from hand_built import DEAD_NEURONS, NEURONS_PER_FREQUENCY, fourier_network
+from reference import dense_ablation, dense_explained, dense_grids, dense_keep, dense_loss
+
+import grok_core as grok
+from grok_core.analysis.clusters import idealise
+
+solved = pytest.mark.parametrize(("task", "frequencies"), SOLVED, ids=SOLVED_IDS)
+# At the frequency without a sine, some of the hand-built neurons' phases cancel.
+WITH_SINES = [case for case in SOLVED if 2 * case[1][-1] != len(case[0].cycle)]
+
+
+@pytest.mark.parametrize(("task", "frequencies"), WITH_SINES, ids=str)
+def test_the_hand_built_clusters_are_found_and_each_matters(task, frequencies):
+    network = fourier_network(task, frequencies)
+    clusters = grok.neuron_clusters(network)
+    assert clusters.sizes == dict.fromkeys(frequencies, NEURONS_PER_FREQUENCY) | {
+        "other": DEAD_NEURONS + 1
+    }
+    assert clusters.alive.sum() == len(frequencies) * NEURONS_PER_FREQUENCY
+
+    ablation = grok.cluster_ablation(network, clusters)
+    assert ablation.baseline.accuracy == 1
+    assert ablation.without["other"].loss == pytest.approx(ablation.baseline.loss, rel=1e-3)
+    assert all(ablation.without[k].loss > 2 * ablation.baseline.loss for k in frequencies)
+    for k in frequencies:
+        assert ablation.baseline.loss < ablation.random_control[k].loss < ablation.without[k].loss
+    assert grok.ablate_clusters(network, clusters, frequencies).accuracy < 0.25
+
+
+@solved
+def test_clusters_and_ablation_match_their_dense_definitions(task, frequencies):
+    network = noisy_network(task, frequencies)
+    clusters = grok.neuron_clusters(network)
+    explained = dense_explained(task, dense_grids(network)[0]).amax(0)
+    assert torch.allclose(clusters.explained.double(), explained, atol=1e-4)
+    assert clusters.sizes["other"] > 10
+    for removed in [
+        [],
+        ["other"],
+        [frequencies[0]],
+        [frequencies[1], "other"],
+        list(clusters.sizes),
+    ]:
+        expected = dense_loss(dense_ablation(network, removed), task.answers).item()
+        assert grok.ablate_clusters(network, clusters, removed).loss == pytest.approx(
+            expected, rel=1e-3, abs=0
+        )
+
+
+def test_neurons_that_decay_has_made_faint_keep_their_cluster():
+    network = fourier_network(*SOLVED[0])
+    faint = grok.Network(replace(network.weights, W_in=network.weights.W_in * 1e-25), network.task)
+    assert grok.neuron_clusters(faint).sizes == grok.neuron_clusters(network).sizes
+
+
+def test_a_random_network_has_no_clusters():
+    network = random_network(grok.Task(31))
+    clusters = grok.neuron_clusters(network)
+    assert clusters.sizes == {"other": 24}
+    with pytest.raises(grok.GrokError, match="no cluster 3"):
+        grok.ablate_clusters(network, clusters, [3])
+
+
+@solved
+def test_one_neurons_grid_and_its_idealised_form(task, frequencies):
+    network = noisy_network(task, frequencies)
+    dense, grid = dense_grids(network)[0][..., 5:6], grok.neuron_grid(network, 5)
+    assert torch.allclose(grid.double(), dense[..., 0], atol=1e-5)
+    expected = dense_keep(task, dense, frequencies[:1])[..., 0]
+    assert torch.allclose(idealise(network, grid, frequencies[0]).double(), expected, atol=1e-5)

@@ -1,0 +1,185 @@
+"""Every page, run without a browser on runs of every kind."""
+
+import shutil
+
+import pytest
+from conftest import ROOT, SMALL
+from streamlit.testing.v1 import AppTest
+
+from grok_app import shelf, trust
+from grok_app.ui.text import plain
+from grok_core import Settings, train
+
+PAGES = sorted(path.stem for path in (ROOT / "pages").glob("*.py"))
+CHECKPOINT_PAGES = [page for page in PAGES if page != "train_now"]
+RUNS = {
+    "even": Settings.of(p=24),
+    "sub": Settings.of(p=23, operation="sub", steps=300),
+    "mul": Settings.of(p=23, operation="mul", steps=300),
+    "random": Settings.of(p=11, operation="random", steps=100, **SMALL),
+    "smallest": Settings.of(p=5, operation="mul", steps=1, d_model=1, heads=1, d_mlp=1),
+    "diverged": Settings.of(p=6, lr=1e9, **SMALL),
+}
+
+
+@pytest.fixture(scope="module")
+def runs_folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("runs")
+    for name, settings in RUNS.items():
+        train(settings, folder / name)
+    shutil.copytree(folder / "random", folder / "damaged")
+    (folder / "damaged" / "weights-0000100.safetensors").write_bytes(b"oops")
+    return folder
+
+
+@pytest.fixture
+def trusted(runs_folder, monkeypatch):
+    monkeypatch.setenv(trust.RUNS_FOLDER_VARIABLE, str(runs_folder))
+
+
+def visit(page, **address):
+    app = AppTest.from_file(ROOT / "streamlit_app.py", default_timeout=60)
+    app.switch_page(f"pages/{page}.py")
+    app.query_params.update({name: str(value) for name, value in address.items()})
+    app.session_state["working"] = True
+    return checked(app.run())
+
+
+def checked(app):
+    assert not app.exception, app.exception[0].stack_trace
+    return app
+
+
+def text(*elements):
+    return (
+        " ".join(each.value for kind in elements for each in kind)
+        .replace("\\", "")
+        .replace("\u2060", "")
+    )
+
+
+@pytest.mark.usefixtures("trusted")
+@pytest.mark.parametrize("run", ["mainline", *RUNS])
+@pytest.mark.parametrize("page", CHECKPOINT_PAGES)
+def test_every_page_works_at_both_ends_of_any_run_and_its_code_runs(page, run, capsys):
+    for address in ({"step": 0}, {}):
+        app = visit(page, run=run, **address)
+        assert not app.error
+        assert not app.warning
+        assert "nan" not in text(app.markdown, app.caption).lower().split()
+        exec(app.code[0].value, {})
+        assert capsys.readouterr().out
+
+
+@pytest.mark.parametrize("page", CHECKPOINT_PAGES)
+def test_a_memoriser_is_called_one_and_a_grokked_network_is_not(page):
+    early, late = (text(visit(page, step=step).markdown[:1]) for step in (1000, 40_000))
+    assert "not grokked" in early.lower()
+    assert "14" not in early
+    assert "not grokked" not in late.lower()
+    assert "14, 35, 42, 52 and 55" in late
+
+
+@pytest.mark.parametrize(
+    ("page", "address", "cause"),
+    [
+        ("explorer", {"run": "mainlin"}, "no such run"),
+        ("explorer", {"run": "../weights/mainline"}, "no such run"),
+        ("explorer", {"step": "1e3"}, "step must be a whole number"),
+        ("explorer", {"step": 7}, "no checkpoint at step 7"),
+        ("explorer", {"stpe": 100}, "'stpe', which this app does not know"),
+        ("fourier", {"frequency": 99}, "from 1 to 56, not 99"),
+        ("logit_filters", {"frequencies": "14,99"}, "from 1 to 56, not 99"),
+        ("logit_filters", {"filter": "kep"}, "one of keep, remove"),
+        ("neuron_clusters", {"neuron": -1}, "from 0 to 511"),
+        ("neuron_clusters", {"ablate": 3}, "one of 14, 35"),
+        ("patching", {"a": 113}, "from 0 to 112"),
+        ("patching", {"operand": "c"}, "one of a, b"),
+        ("train_now", {"run": "gone"}, "no such run"),
+    ],
+)
+def test_a_mistyped_address_is_explained_and_the_page_still_works(page, address, cause):
+    app = visit(page, **address)
+    assert cause in text(app.warning)
+    assert not app.error
+    assert not app.query_params
+
+
+def test_choices_follow_the_visitor_and_a_new_run_starts_afresh(trusted):
+    app = visit("fourier", step=9000)
+    checked(app.slider(key="widget_frequency").set_value(3).run())
+    checked(app.switch_page("pages/patching.py").run())
+    assert app.select_slider(key="widget_step").value == 9000
+    assert dict(app.query_params) == {"step": "9000", "frequency": "3"}
+    checked(app.selectbox(key="widget_run").set_value("even").run())
+    assert dict(app.query_params) == {"run": "even"}
+    assert not app.warning
+
+
+def test_the_playgrounds_answer_the_visitors_choices():
+    def accuracy(page, **address):
+        return float(visit(page, **address).metric[1].value.removesuffix(" %"))
+
+    key = "14,35,42,52,55"
+    assert accuracy("logit_filters", filter="keep", frequencies=key) == 100
+    assert accuracy("logit_filters", filter="remove", frequencies=key) < 5
+    assert accuracy("logit_filters", filter="remove", frequencies="") == 100
+    assert accuracy("neuron_clusters", ablate="") == 100
+    assert accuracy("neuron_clusters", ablate=key) < 5
+    assert "says **82**" in text(visit("patching", a=7, b=30, new=52).markdown)
+    assert "says **59**" in text(visit("patching", a=7, b=30, new=52, operand="b").markdown)
+    assert "says **37**" in text(
+        visit("patching", a=7, b=30, new=52, subspace="complement").markdown
+    )
+    assert "must differ" in text(visit("patching", a=7, new=7).info)
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_a_damaged_run_is_named_and_the_others_stay_in_reach(trusted, page):
+    app = visit(page, run="damaged")
+    assert "weights-0000100.safetensors is cut short" in text(app.error)
+    assert app.selectbox or not app.button[0].disabled
+
+
+@pytest.mark.parametrize(
+    ("choices", "cause"),
+    [
+        ({"p": 1}, "modulus must be"),
+        ({"train_fraction": 1.5}, "between 0 and 1"),
+        ({"p": 12, "operation": "mul"}, "prime modulus"),
+        ({"p": 509}, "limits p to 211"),
+    ],
+)
+def test_bad_training_options_are_explained(choices, cause):
+    app = visit("train_now")
+    for name, value in choices.items():
+        app.get_by_key(f"train_{name}").set_value(value)
+    assert cause in text(checked(app.run()).error)
+    assert app.button[0].disabled
+
+
+def test_training_defaults_follow_earlier_choices_until_the_visitor_types_their_own():
+    app = visit("train_now")
+    app.number_input(key="train_p").set_value(23).run()
+    assert app.number_input(key="train_train_fraction").value == 0.65
+    app.number_input(key="train_weight_decay").set_value(0.5).run()
+    app.get_by_key("train_recipe").set_value("paper").run()
+    assert [app.number_input(key=f"train_{name}").value for name in ("lr", "weight_decay")] == [
+        0.001,
+        0.5,
+    ]
+
+
+def test_a_stranger_sees_only_runs_whose_address_they_have(runs_folder, monkeypatch):
+    monkeypatch.setattr(shelf, "runs_folder", lambda: runs_folder)
+    assert len(visit("explorer").selectbox[0].options) == 1
+    app = visit("explorer", run="even")
+    assert len(app.selectbox[0].options) == 2
+    assert str(runs_folder) not in text(app.code, visit("train_now", run="even").text)
+
+
+def test_a_visitors_text_stays_text():
+    shown = plain("![x](https://example.com) **b** :red[c] www.example.com a@example.com $x$ <i>")
+    assert not any(
+        markup in shown for markup in ["![", "**", "://", "www\\.", ":red", "@e", " $", " <"]
+    )

@@ -1,0 +1,37 @@
+"""The two files by the paper's authors, against values from a dense float64 implementation."""
+
+import json
+
+import pytest
+
+import grok_core as grok
+
+WITH_DECAY, WITHOUT_DECAY = "wd_10-1_mod_addition_loss_curve.pth", "mod_addition_no_wd.pth"
+
+
+def assert_agrees(found, expected, path=""):
+    if isinstance(expected, dict):
+        for name, value in expected.items():
+            assert_agrees(found[name], value, f"{path}/{name}")
+    elif isinstance(expected, float):
+        tolerance = {"abs": 0.01} if "patching" in path else {"rel": 0.01, "abs": 0}
+        assert found == pytest.approx(expected, **tolerance), path
+    else:
+        assert found == expected, path
+
+
+@pytest.mark.parametrize("name", [WITH_DECAY, WITHOUT_DECAY])
+def test_the_report_matches(checkpoints, name):
+    expected = json.loads((checkpoints / "expected.json").read_text())[name]
+    found = json.loads(json.dumps(grok.report(grok.open_run(checkpoints / name))))
+    assert_agrees(found, expected)
+    assert set(found["clusters"]["without"]) == set(expected["clusters"]["without"])
+    assert found["train"] is found["test"] is None
+
+
+def test_single_patches_match(checkpoints):
+    network = grok.open_run(checkpoints / WITH_DECAY).at()
+    expected = json.loads((checkpoints / "expected_library.json").read_text())[WITH_DECAY]
+    for case in expected["patches"]:
+        found = grok.patch(network, case["a"], case["b"], case["a_prime"], case["frequencies"])
+        assert found.recovery == pytest.approx(case["recovery"], rel=1e-4)
