@@ -18,6 +18,7 @@ lint: .venv/installed-dev
 benchmark: .venv/installed
 	$(BIN)/python -m benchmarks.training_step
 	$(BIN)/python -m benchmarks.quick_recipe
+	$(BIN)/python -m benchmarks.analyses
 
 weights: .venv/installed
 	$(BIN)/python weights/rebuild.py

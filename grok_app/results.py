@@ -37,7 +37,7 @@ def open_run(folder: Path) -> Run:
     return _run(folder, saved)
 
 
-@_kept(64)
+@_kept(32)
 def _run(folder: Path, saved: int) -> Run:
     return read_run(folder)
 

@@ -71,7 +71,7 @@ with left:
         "chosen to suit the wave.",
         height=330,
     )
-with right, st.spinner("Transforming the logits"):
+with right, st.spinner("Transforming the logits", show_time=True):
     shares = results.logit_spectrum(at)
     held = f" The key frequencies hold {percent(block_share(shares, key))}." if key else ""
     page.chart(

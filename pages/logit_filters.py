@@ -15,7 +15,7 @@ page = CheckpointPage(
     "A spike in a spectrum proves nothing yet. So take a frequency out of the network's output, "
     "its *logits*, and see what happens to the answers.",
 )
-with st.spinner("Removing each frequency in turn"):
+with st.spinner("Removing each frequency in turn", show_time=True):
     filters = results.logit_filters(page.at)
 key, control = filters.key_frequencies, filters.random_control
 

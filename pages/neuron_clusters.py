@@ -18,7 +18,7 @@ page = CheckpointPage(
     "it, the neuron belongs to that frequency's *cluster*.",
 )
 at, task = page.at, page.task
-with st.spinner("Transforming every neuron"):
+with st.spinner("Transforming every neuron", show_time=True):
     network, clusters = results.network(at), results.clusters(at)
 colours, total = page.colours(clusters.frequencies), len(clusters.explained)
 
@@ -87,7 +87,7 @@ with ideal:
 removed = []
 if clusters.frequencies:
     st.header("Take clusters away", anchor=False)
-    with st.spinner("Taking away each cluster in turn"):
+    with st.spinner("Taking away each cluster in turn", show_time=True):
         ablation = results.cluster_ablation(at)
     st.markdown(
         f"With every clustered neuron idealised, the network gets "

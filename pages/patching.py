@@ -20,7 +20,7 @@ at, task, key = page.at, page.task, page.key_frequencies
 OPERANDS = {"a": "a", "b": "b"}
 operand = cast("Operand", address.chosen("operand", "a", address.one_of(OPERANDS)))
 
-with st.spinner("Patching a thousand inputs"):
+with st.spinner("Patching a thousand inputs", show_time=True):
     found = results.patching(at, key, operand) if key else None
 if found is None:
     page.headline("It has no key frequencies, so there is no key subspace to patch.")

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import streamlit as st
 
-from grok_app import results, shelf, trust
+from grok_app import shelf, trust
 from grok_app.jobs import QUEUE, Job
 from grok_app.ui import address, controls
 from grok_app.ui.page import Page
@@ -10,6 +10,7 @@ from grok_app.ui.text import plain
 from grok_app.ui.training_options import training_options
 from grok_app.ui.training_view import show_live, show_result
 from grok_core import GrokError, Settings
+from grok_core.runs.folder import read_record
 
 page = Page(
     "Will your own network grok?",
@@ -62,14 +63,22 @@ else:
     if own_job and own_job.error:
         notice.error(plain(own_job.error))
     if folder and not shelf.is_bundled(folder):
-        record = results.open_run(folder).record
-        if (
-            record
-            and record.status == "unfinished"
-            and buttons.button("Go on", icon=":material/resume:")
-        ):
+        record = read_record(folder)
+        unfinished = record.status == "unfinished"
+        if unfinished and buttons.button("Go on", icon=":material/resume:"):
             start(record.settings, folder)
         show_result(page, folder)
+    else:
+        st.markdown(
+            """
+            Start with the defaults, which take seconds. Then change one option, and guess first:
+            - **Another seed.** Does it find the same frequencies?
+            - **No weight decay.** Does it still grok with no pull towards small weights?
+            - **A training fraction of 0.15.** How few examples are enough?
+            - **a × b.** In which order of the numbers is multiplication made of waves?
+            - **Random labels.** What do the tests say when there is no rule to find?
+            """
+        )
     if not problem:
         share = f"{settings.train_fraction * 100:g} %"
         buttons.caption(f"{settings.task}, from {share} of the pairs, with seed {settings.seed}")

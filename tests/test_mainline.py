@@ -17,7 +17,7 @@ def test_it_is_the_paper_recipe_within_its_size_budget(mainline):
 
 def test_its_last_step_passes_every_causal_test(mainline):
     found = grok.report(mainline)
-    assert found["key_frequencies"] == [14, 35, 42, 52, 55]  # the paper has 41 for 55
+    assert found["key_frequencies"] == [14, 35, 41, 42, 52]
     assert found["loss"] < 1e-6
     assert found["logit_filter"]["remove_key_accuracy"] < 0.05
     assert found["logit_filter"]["random_control"]["lowest_accuracy"] == 1

@@ -77,7 +77,7 @@ def test_a_memoriser_is_called_one_and_a_grokked_network_is_not(page):
     assert "not grokked" in early.lower()
     assert "14" not in early
     assert "not grokked" not in late.lower()
-    assert "14, 35, 42, 52 and 55" in late
+    assert "14, 35, 41, 42 and 52" in late
 
 
 @pytest.mark.parametrize(
@@ -120,7 +120,7 @@ def test_the_playgrounds_answer_the_visitors_choices():
     def accuracy(page, **address):
         return float(visit(page, **address).metric[1].value.removesuffix(" %"))
 
-    key = "14,35,42,52,55"
+    key = "14,35,41,42,52"
     assert accuracy("logit_filters", filter="keep", frequencies=key) == 100
     assert accuracy("logit_filters", filter="remove", frequencies=key) < 5
     assert accuracy("logit_filters", filter="remove", frequencies="") == 100

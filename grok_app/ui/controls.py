@@ -11,6 +11,7 @@ from grok_app.jobs import QUEUE
 from grok_app.results import Checkpoint
 from grok_app.ui import address
 from grok_core import GrokError, Task
+from grok_core.runs.folder import read_record
 
 _DEFAULT_RUN = "mainline"
 _PLAYING = "playing"
@@ -118,7 +119,7 @@ def switch(label: str, name: str, options: dict[str, str]) -> str:
 
 def _label(name: str, folder: Path) -> str:
     try:
-        settings = results.open_run(folder).record.settings  # type: ignore[union-attr]
+        settings = read_record(folder).settings
     except GrokError:
         return f"{name}: damaged"
     return f"{shelf.short_name(name)}: {settings.task}, seed {settings.seed}"

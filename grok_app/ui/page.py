@@ -53,7 +53,7 @@ class CheckpointPage(Page):
         super().__init__(question, introduction)
         self.at: Checkpoint = controls.checkpoint_bar(playable)
         self.task = self.at.run.task
-        with st.spinner("Running the network on every input"):
+        with st.spinner("Running the network on every input", show_time=True):
             # The last step comes first: at a large modulus only the latest network stays cached.
             self.final_frequencies = results.overview(self.at.last).key_frequencies
             self.overview: Overview = results.overview(self.at)

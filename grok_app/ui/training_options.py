@@ -47,7 +47,7 @@ def training_options() -> dict[str, Any]:
         st.session_state[f"{key}_default"] = default
         shown = "%g" if isinstance(default, float) else "%d"
         choices[name] = st.number_input(
-            label, step=step, format=shown, help=help, key=key, required=True, width=165, **kept
+            label, step=step, format=shown, help=help, key=key, width=165, **kept
         )
 
     with st.container(horizontal=True):

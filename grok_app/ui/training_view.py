@@ -45,7 +45,6 @@ def show_result(page: Page, folder: Path) -> None:
     )
     tell = st.error if record.status == "diverged" else st.success if final.grokked else st.warning
     tell(f"{record.outcome}{waves} Training took {duration(record.seconds)}.")
-    _charts(page, run.curves, record, final.embedding_spectrum, final.key_frequencies)
 
     with st.container(horizontal=True, vertical_alignment="center"):
         next_page("explorer", "Open it in the Explorer")
@@ -65,6 +64,7 @@ def show_result(page: Page, folder: Path) -> None:
                 "Anyone with this page's address can open it. It is gone after a restart of the "
                 f"app or {trust.PUBLIC_RUNS_KEPT} newer runs, so download it to keep it."
             )
+    _charts(page, run.curves, record, final.embedding_spectrum, final.key_frequencies)
 
 
 def _charts(
