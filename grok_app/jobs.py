@@ -10,6 +10,7 @@ from pathlib import Path
 from grok_app import shelf, trust
 from grok_core import GrokError, Network, Settings, embedding_spectrum, train
 from grok_core.analysis.spectra import Spectrum
+from grok_core.runs.folder import holds_run
 from grok_core.training.trainer import Progress
 
 
@@ -25,7 +26,8 @@ class Job:
         seconds = float("inf") if trust.is_trusted() else 60 * trust.PUBLIC_MINUTES_PER_JOB
         deadline = time.monotonic() + seconds
         try:
-            shelf.make_room()
+            if not holds_run(self.folder):
+                shelf.make_room()
             train(
                 self.settings,
                 self.folder,

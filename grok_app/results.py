@@ -16,8 +16,8 @@ from grok_core.analysis.filters import LogitFilters
 from grok_core.analysis.patching import Operand, Patching
 from grok_core.analysis.spectra import Circle, Spectrum
 from grok_core.network.loss import Scores
-from grok_core.runs.folder import read_run
-from grok_core.runs.record import RECORD_FILE, Record
+from grok_core.runs.folder import read_run, saved_at
+from grok_core.runs.record import Record
 
 _MEGABYTE = 2**20
 F = TypeVar("F", bound=Callable[..., Any])
@@ -30,15 +30,11 @@ def _kept(capacity: int, size: Callable[[Any], int] = lambda _: 1) -> Callable[[
 
 
 def open_run(folder: Path) -> Run:
-    try:
-        saved = (folder / RECORD_FILE).stat().st_mtime_ns
-    except OSError:
-        return read_run(folder)  # which says what is wrong
-    return _run(folder, saved)
+    return _run(folder, saved_at(folder))
 
 
 @_kept(32)
-def _run(folder: Path, saved: int) -> Run:
+def _run(folder: Path, saved: int | None) -> Run:
     return read_run(folder)
 
 
@@ -48,12 +44,12 @@ class Checkpoint:
 
     folder: Path
     step: int
-    settings: object  # a folder may be emptied and used again with other settings
+    saved: int | None  # a folder may be emptied and used again
     run: Run = field(compare=False)
 
     @classmethod
     def of(cls, folder: Path, run: Run, step: int) -> "Checkpoint":
-        return cls(folder, step, run.record and run.record.settings, run)
+        return cls(folder, step, saved_at(folder, step), run)
 
     @property
     def last(self) -> "Checkpoint":

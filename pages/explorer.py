@@ -48,7 +48,8 @@ with right:
 
 colours = {k: faded(colour) for k, colour in page.colours(final).items()} | page.colours(key)
 pale = " Pale ones: those the run ends with." if set(final) - set(key) else ""
-frequency = results.overview(at.last).embedding_spectrum.strongest(among=final)
+candidates = final or [results.overview(at.last).embedding_spectrum.strongest()]
+frequency = max(candidates, key=lambda k: results.circle(at.last, k).roundness)
 left, right = st.columns([5, 3])
 with left:
     page.chart(
@@ -75,7 +76,7 @@ page.working(
     The *embedding* $W_E$ holds a vector for each number. Its spectrum shows how much of it varies
     like $\\cos(2\\pi k x / p)$ or $\\sin(2\\pi k x / p)$ over the numbers $x$. A frequency is *key*
     when it stands out in the weights and removing it from the logits at least doubles the loss.
-    The circle follows the strongest frequency of the run's last step.
+    The circle follows the roundest key frequency that the run ends with, or else its strongest.
     """,
     f"""
     print(network.scores[run.training_pairs].accuracy, network.scores[~run.training_pairs].accuracy)

@@ -39,12 +39,15 @@ if task.operation == "mul":
         "multiplying is adding exponents. Zero is left out."
     )
 
+also_large = [k for k in embedding.standing_out() if k not in key] if key else []
+aside = f" Large here, yet not key: {frequencies_text(also_large)}." if also_large else ""
+
 left, right = st.columns(2)
 with left:
     page.chart(
         "Going in: the embedding W_E",
         spectrum_bars(embedding, colours),
-        "How the numbers are written down. Coloured bars are key frequencies.",
+        f"How the numbers are written down. Coloured bars are key frequencies.{aside}",
         height=220,
     )
 with right:
@@ -56,7 +59,7 @@ with right:
     )
 
 parse = address.whole_number("A frequency", 1, count)
-link = address.linked("frequency", embedding.strongest(among=key), parse)
+link = address.linked("frequency", min(key, default=embedding.strongest()), parse)
 frequency = st.columns(2)[0].slider("Look at the numbers at any frequency", 1, count, **link)
 left, right = st.columns(2)
 with left:

@@ -53,9 +53,9 @@ if right:
             "range in pink.",
         )
 if unconfirmed := [k for k in filters.weight_frequencies if k not in key]:
-    st.caption(f"Large in the weights but not needed, so not key: {frequencies_text(unconfirmed)}.")
+    st.caption(f"Over the threshold in W_L but not needed: {frequencies_text(unconfirmed)}.")
 if unpredicted := [k for k in filters.needed_frequencies if k not in key]:
-    st.caption(f"Needed but small in the weights, so not key: {frequencies_text(unpredicted)}.")
+    st.caption(f"Needed but under the threshold in W_L: {frequencies_text(unpredicted)}.")
 
 st.header("Try your own filter", anchor=False)
 suggested, note = page.frequencies_to_try()

@@ -79,7 +79,7 @@ with left:
             for name, label, default in [
                 ("a", "a", max(1, task.p // 16)),
                 ("b", "b", task.p // 4 + 2),
-                ("new", f"{operand}′", task.p * 6 // 13),
+                ("new", f"{operand}′", max(task.p * 6 // 13, task.p // 4 + 3)),
             ]
         )
     with st.container(horizontal=True):

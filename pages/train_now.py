@@ -33,13 +33,13 @@ with st.expander("Options", icon=":material/tune:"):
 notice = st.container()
 
 
-def start(settings: Settings, folder: Path) -> None:
+def start(settings: Settings, folder: Path, name: str) -> None:
     try:
         st.session_state["job"] = QUEUE.submit(settings, folder)
     except GrokError as error:
         notice.error(plain(str(error)))
     else:
-        address.choose("run", folder.name)
+        address.choose("run", name)
         st.rerun()
 
 
@@ -59,14 +59,15 @@ else:
     if buttons.button(
         "Train now", icon=":material/play_arrow:", type="primary", width=150, disabled=bool(problem)
     ):
-        start(settings, shelf.runs_folder() / shelf.new_run_name(settings))
+        new_name = shelf.new_run_name(settings)
+        start(settings, shelf.runs_folder() / new_name, new_name)
     if own_job and own_job.error:
         notice.error(plain(own_job.error))
     if folder and not shelf.is_bundled(folder):
         record = read_record(folder)
         unfinished = record.status == "unfinished"
         if unfinished and buttons.button("Go on", icon=":material/resume:"):
-            start(record.settings, folder)
+            start(record.settings, folder, name)
         show_result(page, folder)
     else:
         st.markdown(
@@ -81,4 +82,4 @@ else:
         )
     if not problem:
         share = f"{settings.train_fraction * 100:g} %"
-        buttons.caption(f"{settings.task}, from {share} of the pairs, with seed {settings.seed}")
+        buttons.caption(f"Next: {settings.task}, from {share} of the pairs, seed {settings.seed}")

@@ -150,6 +150,25 @@ def test_the_slider_and_play_move_the_whole_explorer(tab, url):
     expect(tab.get_by_role("button", name="Play")).to_be_visible()
 
 
+def test_back_undoes_a_first_choice_and_leaving_stops_play(tab, url):
+    tab.goto(url)
+    expect_page(tab, "Explorer", 4)
+    tab.get_by_role("slider").press("Home")
+    expect(tab).to_have_url(f"{url}/?step=0")
+    tab.go_back()
+    expect(tab.get_by_text("At step 40,000")).to_be_visible()
+
+    tab.get_by_role("button", name="Play").click()
+    expect(tab.get_by_role("button", name="Pause")).to_be_visible()
+    open_from_menu(tab, "Train now")
+    expect(tab).to_have_url(re.compile(r"train_now\?step=\d+$"))
+    query = tab.url.split("?")[1]
+    assert query != "step=40000"
+    open_from_menu(tab, "Explorer")
+    expect(tab).to_have_url(f"{url}/?{query}")
+    expect(tab.get_by_role("button", name="Play")).to_be_visible()
+
+
 def test_a_heatmap_cell_has_a_tooltip(tab, url):
     tab.goto(url)
     expect_page(tab, "Explorer", 4)

@@ -16,6 +16,7 @@ COMMAND = [sys.executable, "-m", "grok_app.cli"]
 
 @pytest.fixture
 def lab(monkeypatch, capsys):
+    monkeypatch.chdir(ROOT)
     monkeypatch.setattr(signal, "signal", lambda *_: None)
 
     def run(*arguments):
@@ -70,6 +71,8 @@ def test_resume_takes_the_runs_own_settings(lab, small_run):
         ("train --p eleven --out OUT", "--p"),
         ("train --device cuda:99 --out OUT", "cuda:99"),
         ("train", "--out"),
+        pytest.param(f"train --resume --out {'x' * 300}", "cannot be saved", id="long name"),
+        pytest.param("report weights/mainline/run.json", "part of a run", id="part"),
         ("trian", "trian"),
         ("report nothing --json", "no run folder"),
         ("report mainline --step 7", "no checkpoint at step 7"),

@@ -1,5 +1,7 @@
 import os
+import shutil
 import time
+from dataclasses import replace
 
 import pytest
 from conftest import SMALL
@@ -75,3 +77,14 @@ def test_only_strangers_runs_give_way_to_new_ones(tmp_path, monkeypatch, is_trus
         os.utime(tmp_path / str(age), (age, age))
     shelf.make_room()
     assert sorted(path.name for path in tmp_path.iterdir()) == left
+
+
+def test_going_on_with_a_run_evicts_nothing(queue, small_run, monkeypatch):
+    monkeypatch.setattr(trust, "PUBLIC_RUNS_KEPT", 2)
+    os.utime(small_run, (0, 0))
+    newer = shutil.copytree(small_run, small_run.with_name("newer"))
+    os.utime(newer)
+    job = jobs.Job(replace(open_run(small_run).record.settings, steps=99), small_run)
+    job.stop.set()
+    job.run()
+    assert [open_run(folder).record.steps for folder in (small_run, newer)] == [31, 30]

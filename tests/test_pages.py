@@ -1,12 +1,15 @@
 """Every page, run without a browser on runs of every kind."""
 
 import shutil
+from dataclasses import asdict
 
 import pytest
+import typer
 from conftest import ROOT, SMALL
 from streamlit.testing.v1 import AppTest
 
 from grok_app import shelf, trust
+from grok_app.cli.main import app as cli
 from grok_app.ui.text import plain
 from grok_core import Settings, train
 
@@ -162,6 +165,10 @@ def test_training_defaults_follow_earlier_choices_until_the_visitor_types_their_
     app = visit("train_now")
     app.number_input(key="train_p").set_value(23).run()
     assert app.number_input(key="train_train_fraction").value == 0.65
+    app.number_input(key="train_train_fraction").set_value(0.3).run()
+    for p in (113, 37):
+        app.number_input(key="train_p").set_value(p).run()
+    assert app.number_input(key="train_train_fraction").value == 0.3
     app.number_input(key="train_weight_decay").set_value(0.5).run()
     app.get_by_key("train_recipe").set_value("paper").run()
     assert [app.number_input(key=f"train_{name}").value for name in ("lr", "weight_decay")] == [
@@ -183,3 +190,9 @@ def test_a_visitors_text_stays_text():
     assert not any(
         markup in shown for markup in ["![", "**", "://", "www\\.", ":red", "@e", " $", " <"]
     )
+
+
+def test_a_trained_run_shows_the_command_that_repeats_it(trusted):
+    words = visit("train_now", run="mul").code[0].value.split()
+    context = typer.main.get_command(cli).commands["train"].make_context("train", words[2:])
+    assert Settings(**{name: context.params[name] for name in asdict(RUNS["mul"])}) == RUNS["mul"]

@@ -44,6 +44,10 @@ def rewrite(change):
     return damage
 
 
+def retype(path):
+    path.write_bytes(path.read_bytes().replace(b"F32", b"I32", 1))
+
+
 def flip_last_bit(path):
     content = bytearray(path.read_bytes())
     content[-1] ^= 1
@@ -69,6 +73,7 @@ def flip_last_bit(path):
         (lambda run: (run / LAST_WEIGHTS).unlink(), f"{LAST_WEIGHTS} is missing"),
         (lambda run: (run / LAST_WEIGHTS).write_bytes(b"x" * 99), "cut short"),
         (lambda run: flip_last_bit(run / LAST_WEIGHTS), "checksum"),
+        (lambda run: retype(run / "curves.safetensors"), "not floating-point"),
     ],
 )
 def test_a_damaged_run_names_its_fault(small_run, damage, cause):

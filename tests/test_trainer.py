@@ -7,7 +7,7 @@ import pytest
 import torch
 from conftest import SMALL, contents
 
-from grok_core import GrokError, Network, Settings, open_run, train
+from grok_core import GrokError, Network, Settings, key_frequencies, logit_filters, open_run, train
 from grok_core.runs import folder as folders
 from grok_core.runs import tensor_files
 from grok_core.training import trainer
@@ -174,3 +174,15 @@ def test_a_missing_device_is_refused_before_anything_is_written(tmp_path):
     with pytest.raises(GrokError, match="device 'abacus' is not available"):
         train(GROKS, tmp_path / "run", device="abacus")
     assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize("seed", [1, 5])
+def test_luck_on_a_tiny_random_table_is_neither_grokking_nor_a_frequency(tmp_path, seed):
+    assert train(Settings.of(p=5, operation="random", seed=seed), tmp_path).grok_step is None
+    network = open_run(tmp_path).at()
+    assert key_frequencies(network) == logit_filters(network).key_frequencies == ()
+
+
+def test_a_settled_run_says_that_it_takes_no_more_steps(whole):
+    with pytest.raises(GrokError, match="has ended and takes no more steps"):
+        train(replace(GROKS, steps=5000), whole, resume=True)

@@ -60,11 +60,19 @@ def _thinned(values: np.ndarray) -> np.ndarray:
 @template
 def _curves(measure: str) -> alt.LayerChart:
     x = alt.X(
-        "step:Q", title="training step", scale=alt.Scale(nice=False), axis=alt.Axis(tickMinStep=1)
+        "step:Q",
+        title="training step",
+        scale=alt.Scale(nice=False),
+        axis=alt.Axis(tickMinStep=1, format=",d"),
     )
     if measure == "loss":
         axis = alt.Axis(labelExpr=LOG_LABELS, tickCount=5)
-        y = alt.Y("value:Q", title="loss (log scale)", scale=alt.Scale(type="log"), axis=axis)
+        y = alt.Y(
+            "value:Q",
+            title="loss (log scale)",
+            scale=alt.Scale(type="log", nice=False, padding=8),
+            axis=axis,
+        )
     else:
         y = alt.Y(
             "value:Q",

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import altair as alt
 import numpy as np
 import pandas as pd
+import torch.nn.functional as F
 from numpy.typing import NDArray
 from PIL import Image, ImageColor
 from torch import Tensor
@@ -57,15 +58,24 @@ def input_grid(task: Task, values: Tensor, title: str, highest: float | None = N
 
 def spectrum_grid(shares: Tensor) -> Figure:
     axes = _Axes("frequency of a", "frequency of b", len(shares))
-    return _shaded(axes, shares.numpy(), "share of variance", None, exponent=0.5)
+    # A spectrum is a few lone cells, which would fall between the pixels of a large grid.
+    reach = len(shares) // 80
+    widened = F.max_pool2d(shares[None], 2 * reach + 1, stride=1, padding=reach)[0]
+    return _shaded(axes, shares.numpy(), "share of variance", None, 0.5, drawn=widened.numpy())
 
 
 def _shaded(
-    axes: _Axes, values: NDArray[np.float32], title: str, highest: float | None, exponent: float = 1
+    axes: _Axes,
+    values: NDArray[np.float32],
+    title: str,
+    highest: float | None,
+    exponent: float = 1,
+    drawn: NDArray[np.float32] | None = None,
 ) -> Figure:
     lowest = min(float(values.min()), 0.0)
     highest = highest or max(float(values.max()), lowest + 1e-30)
-    shades = ((values - lowest) / (highest - lowest)).clip(0, 1) ** exponent * (_SHADES - 1)
+    drawn = values if drawn is None else drawn
+    shades = ((drawn - lowest) / (highest - lowest)).clip(0, 1) ** exponent * (_SHADES - 1)
     stops = np.array([ImageColor.getcolor(colour, "RGBA") for colour in VIRIDIS])
     places = np.linspace(0, len(stops) - 1, _SHADES)
     palette = np.stack(

@@ -46,6 +46,8 @@ class _State:
     unchecked: set[str] = field(default_factory=set)  # from the address, and not yet used
     # The browser's address can lag behind a visitor who acts quickly, and is then not to be read.
     acted: bool = False
+    # The menu leaves a bare address in the history, which does not mean that nothing is chosen.
+    menu_cleared_it: bool = False
     warnings: DeltaGenerator | None = None
 
 
@@ -54,11 +56,19 @@ def _state() -> _State:
     return state
 
 
-def read() -> None:
-    """Take over what the visitor typed or went back to. Warnings about it appear here."""
+def read(arrived: bool) -> None:
+    """Take over what the visitor typed or went back to. Warnings about it appear here.
+
+    `arrived` says that the visitor has just come to this page.
+    """
     state = _state()
     state.warnings = st.container()
     given = {} if state.acted else st.query_params.to_dict()
+    if arrived:
+        state.menu_cleared_it = bool(state.chosen) and not given
+    if not state.acted and (given or not state.menu_cleared_it):
+        for name in state.written.keys() - given.keys():
+            state.chosen.pop(name, None)
     state.acted = False
     if unknown := [name for name in given if name not in NAMES and not _TRACKING.fullmatch(name)]:
         names = listing([repr(name[:40]) for name in unknown[:5]])

@@ -80,9 +80,11 @@ def checkpoint_bar(playable: bool) -> Checkpoint:
             on_click=_toggle_play,
             args=(at,),
         )
-    else:
-        st.session_state.pop(_PLAYING, None)
     return at
+
+
+def stop_playing() -> None:
+    st.session_state.pop(_PLAYING, None)
 
 
 def _toggle_play(at: Checkpoint) -> None:
@@ -94,7 +96,7 @@ def _toggle_play(at: Checkpoint) -> None:
 def play_on(at: Checkpoint) -> None:
     """Call last. The next frame waits for this one, so a slow host plays slowly and skips none."""
     if at == at.last:
-        st.session_state.pop(_PLAYING, None)
+        stop_playing()
     if _PLAYING in st.session_state:
         time.sleep(max(0, st.session_state[_PLAYING] + _SECONDS_PER_FRAME - time.monotonic()))
         st.session_state[_PLAYING] = time.monotonic()

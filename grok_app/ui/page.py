@@ -21,7 +21,11 @@ class Page:
         ensure_navigation()
         st.title(question, anchor=False)
         st.caption(introduction)
-        address.read()
+        arrived = st.session_state.get("question") != question
+        st.session_state["question"] = question
+        if arrived:
+            controls.stop_playing()
+        address.read(arrived)
         self._figures: dict[str, Figure] = {}
 
     def chart(

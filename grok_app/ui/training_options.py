@@ -42,12 +42,20 @@ def training_options() -> dict[str, Any]:
             default = getattr(Settings.of(**choices), name)
         except GrokError:  # shown once all the options are read
             default = getattr(Settings.of(recipe), name)
-        if st.session_state.get(key) == st.session_state.get(f"{key}_default"):
+        typed: set[str] = st.session_state.setdefault("typed_options", set())
+        if name not in typed:
             st.session_state[key] = default
-        st.session_state[f"{key}_default"] = default
         shown = "%g" if isinstance(default, float) else "%d"
         choices[name] = st.number_input(
-            label, step=step, format=shown, help=help, key=key, width=165, **kept
+            label,
+            step=step,
+            format=shown,
+            help=help,
+            key=key,
+            on_change=typed.add,
+            args=(name,),
+            width=165,
+            **kept,
         )
 
     with st.container(horizontal=True):

@@ -1,6 +1,7 @@
 """A visitor's run on the Train now page: live while it trains, then its result."""
 
 from collections.abc import Mapping
+from dataclasses import asdict
 from pathlib import Path
 
 import streamlit as st
@@ -44,7 +45,10 @@ def show_result(page: Page, folder: Path) -> None:
         f" It relies on {frequencies_text(final.key_frequencies)}." if final.key_frequencies else ""
     )
     tell = st.error if record.status == "diverged" else st.success if final.grokked else st.warning
-    tell(f"{record.outcome}{waves} Training took {duration(record.seconds)}.")
+    tell(
+        f"{record.outcome}{waves} Training took {duration(record.seconds)}.",
+        title=f"{run.task}, seed {record.settings.seed}",
+    )
 
     with st.container(horizontal=True, vertical_alignment="center"):
         next_page("explorer", "Open it in the Explorer")
@@ -65,6 +69,11 @@ def show_result(page: Page, folder: Path) -> None:
                 f"app or {trust.PUBLIC_RUNS_KEPT} newer runs, so download it to keep it."
             )
     _charts(page, run.curves, record, final.embedding_spectrum, final.key_frequencies)
+    with st.expander("Command and data", icon=":material/functions:"):
+        options = asdict(record.settings).items()
+        flags = " ".join(f"--{option.replace('_', '-')} {value}" for option, value in options)
+        st.code(f"grokking-lab train {flags} --out runs/again", language="sh", wrap_lines=True)
+        page.downloads()
 
 
 def _charts(

@@ -15,7 +15,7 @@ from torch import Tensor
 
 from grok_core.analysis.spectra import weight_frequencies
 from grok_core.fourier import COS, SIN, Blocks
-from grok_core.network.evaluation import Network
+from grok_core.network.evaluation import LEARNED, Network
 from grok_core.network.loss import Performance, Scores, score_in_place
 
 # A frequency is needed when removing it multiplies the loss by at least this.
@@ -47,7 +47,7 @@ def logit_filters(network: Network, seed: int = 0) -> LogitFilters:
     remove_one = {k: _without(network, blocks.take([k - 1])).performance for k in frequencies}
     needed = tuple(k for k in frequencies if _is_needed(network, remove_one[k].loss))
     predicted = weight_frequencies(network)
-    key = tuple(k for k in predicted if k in needed)
+    key = _unless_vacuous(network, tuple(k for k in predicted if k in needed))
     return LogitFilters(
         unfiltered=network.scores.performance,
         remove_one=remove_one,
@@ -62,7 +62,7 @@ def logit_filters(network: Network, seed: int = 0) -> LogitFilters:
 
 
 def key_frequencies(network: Network) -> tuple[int, ...]:
-    """Those that the weights predict and that removal confirms. A memoriser has none."""
+    """Those that the weights predict and that removal confirms."""
     predicted = weight_frequencies(network)
     blocks = _logit_blocks(network, predicted)
     # A loss moves by at most twice the largest change to a logit. Where the loss is already high,
@@ -70,12 +70,13 @@ def key_frequencies(network: Network) -> tuple[int, ...]:
     peaks = blocks.waves.abs().amax(-1)
     sizes = blocks.coefficients.abs() * (peaks[:, :, None] * peaks[:, None])[..., None]
     highest_losses = network.scores.loss + 2 * sizes.sum((1, 2)).amax(-1)
-    return tuple(
+    confirmed = tuple(
         k
         for row, (k, highest) in enumerate(zip(predicted, highest_losses.tolist(), strict=True))
         if _is_needed(network, highest)
         and _is_needed(network, _without(network, blocks.take([row])).loss)
     )
+    return _unless_vacuous(network, confirmed)
 
 
 def remove_frequencies(network: Network, frequencies: Iterable[int]) -> Scores:
@@ -155,3 +156,9 @@ def _without(network: Network, blocks: Blocks) -> Scores:
 
 def _is_needed(network: Network, loss_without: float) -> bool:
     return loss_without > 0 and loss_without >= NEEDED_FACTOR * network.scores.loss
+
+
+def _unless_vacuous(network: Network, confirmed: tuple[int, ...]) -> tuple[int, ...]:
+    """A tiny table has two or three frequencies, and merely memorising it can need them all."""
+    needs_all = len(confirmed) == len(network.task.basis.frequencies)
+    return () if needs_all and network.scores.accuracy < LEARNED else confirmed

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from grok_core.network.evaluation import Network
 
-# A frequency stands out in W_L when its norm is at least this share of the largest.
+# A frequency stands out when its norm is at least this share of the largest.
 WEIGHT_THRESHOLD = 0.25
 
 
@@ -30,9 +30,13 @@ class Spectrum:
         power = self.norms.square()
         return _ratio(power[[k - 1 for k in frequencies]].sum(), power.sum())
 
-    def strongest(self, among: tuple[int, ...] = ()) -> int:
-        norms = self.norms.tolist()
-        return max(among or range(1, len(norms) + 1), key=lambda k: norms[k - 1])
+    def standing_out(self) -> tuple[int, ...]:
+        norms = self.norms
+        large = (norms >= WEIGHT_THRESHOLD * norms.max()) & (norms > 0)
+        return tuple((large.nonzero().flatten() + 1).tolist())
+
+    def strongest(self) -> int:
+        return int(self.norms.argmax()) + 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,9 +62,7 @@ def neuron_logit_spectrum(network: Network) -> Spectrum:
 
 def weight_frequencies(network: Network) -> tuple[int, ...]:
     """The frequencies that the weights predict will matter."""
-    norms = neuron_logit_spectrum(network).norms
-    stands_out = (norms >= WEIGHT_THRESHOLD * norms.max()) & (norms > 0)
-    return tuple((stands_out.nonzero().flatten() + 1).tolist())
+    return neuron_logit_spectrum(network).standing_out()
 
 
 def embedding_circle(network: Network, frequency: int) -> Circle:

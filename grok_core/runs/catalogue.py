@@ -26,6 +26,10 @@ def open_run(source: str | Path, operation: str | None = None) -> Run:
         if path.is_file():
             if path.suffix.lower() == ".zip":
                 raise GrokError(f"{path.name} is a zip file. Unzip it and name the run's folder.")
+            if holds_run(path.parent) and path.suffix in (".json", ".safetensors"):
+                raise GrokError(
+                    f"{path.name} is part of a run. Name its folder, and a step with --step."
+                )
             return read_paper_checkpoint(path, operation)
         folder = path if holds_run(path) else bundled.get(str(source))
         if folder is None and path.is_dir():

@@ -5,6 +5,7 @@ therefore still opens as the save before it.
 """
 
 import io
+import os
 import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -40,7 +41,7 @@ def _reading(folder: Path) -> Iterator[None]:
 
 
 def holds_run(folder: Path) -> bool:
-    return (folder / RECORD_FILE).exists()
+    return os.path.exists(folder / RECORD_FILE)  # noqa: PTH110, as Path.exists can raise
 
 
 def read_record(folder: Path) -> Record:
@@ -77,6 +78,14 @@ def read_run(folder: Path) -> Run:
     return Run(
         folder.resolve().name, settings.task, record.checkpoints, load_weights, record, curves
     )
+
+
+def saved_at(folder: Path, step: int | None = None) -> int | None:
+    """When a checkpoint was written, or by default the run as a whole. None if it is missing."""
+    try:
+        return (folder / (RECORD_FILE if step is None else _weights_file(step))).stat().st_mtime_ns
+    except OSError:
+        return None
 
 
 def read_moments(folder: Path, step: int, parameters: int) -> Tensor:

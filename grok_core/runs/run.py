@@ -52,9 +52,10 @@ class Run:
         return step
 
     def has_grokked(self, network: Network) -> bool:
-        """Whether one of the run's networks has learned all inputs, and the unseen ones alone."""
+        """Whether one of the run's networks has learned both its training and its test pairs."""
         seen, scores = self.training_pairs, network.scores
-        return scores.accuracy >= LEARNED and (seen is None or scores[~seen].accuracy >= LEARNED)
+        parts = [scores] if seen is None else [scores[seen], scores[~seen]]
+        return all(part.accuracy >= LEARNED for part in parts)
 
     @cached_property
     def training_pairs(self) -> Tensor | None:

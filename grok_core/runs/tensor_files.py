@@ -33,7 +33,7 @@ def write_tensors(path: Path, tensors: Mapping[str, Tensor]) -> None:
 
 
 def read_tensors(path: Path) -> dict[str, Tensor]:
-    """Raises a `GrokError` whose message completes "The run is damaged: ..."."""
+    """Raises a `GrokError` whose message completes "The run cannot be opened: ..."."""
     try:
         with safe_open(path, framework="pt") as file:
             # Copies, because the file is mapped into memory and may be replaced while they live.
@@ -43,6 +43,8 @@ def read_tensors(path: Path) -> dict[str, Tensor]:
         raise GrokError(f"{path.name} is missing") from None
     except (OSError, SafetensorError) as error:
         raise GrokError(f"{path.name} is cut short or is no safetensors file") from error
+    if not all(tensor.is_floating_point() for tensor in tensors.values()):
+        raise GrokError(f"{path.name} holds values that are not floating-point numbers")
     if stored_checksum not in (None, _checksum(tensors)):
         raise GrokError(f"{path.name} does not match its checksum")
     return tensors

@@ -56,10 +56,12 @@ class Learner:
         return self._test
 
     def has_grokked(self) -> bool:
-        """Exact at every step, and mostly without a pass over the test set.
+        """Whether both sets are learned. Exact, and mostly without a pass over the test set.
 
         While enough of the last pass's worst answers are still wrong, the rest cannot matter.
         """
+        if self.train_scores.accuracy < LEARNED:
+            return False
         if self._test is None and len(self._suspects):
             scores = self._score(
                 self._test_rows[self._suspects], self._test_answers[self._suspects]

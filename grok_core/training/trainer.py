@@ -101,6 +101,10 @@ def _resumable(settings: Settings, folder: Path) -> Record:
     if settings.steps < record.steps:
         raise GrokError(f"The run in {folder} is already at step {record.steps:,}.")
     if record.status in ("settled", "levelled_off", "diverged"):
+        if settings.steps != record.settings.steps:
+            raise GrokError(
+                f"The run in {folder} has ended and takes no more steps. {record.outcome}"
+            )
         return record
     if record.status == "reached_step_limit" and settings.steps == record.steps:
         return record
