@@ -122,6 +122,7 @@ def test_the_step_follows_through_the_menu_and_nothing_leaves_the_host(tab, url)
     requested = []
     tab.on("request", lambda request: requested.append(request.url))
     tab.goto(f"{url}/?step=1000")
+    expect_page(tab, "Explorer", 4)
     for path, name, _ in PAGES[1:5]:
         open_from_menu(tab, name)
         expect(tab).to_have_title(f"{name} · Grokking Lab")

@@ -176,9 +176,10 @@ def test_a_missing_device_is_refused_before_anything_is_written(tmp_path):
     assert not (tmp_path / "run").exists()
 
 
-@pytest.mark.parametrize("seed", [1, 5])
+@pytest.mark.parametrize("seed", [1, 5, 7])
 def test_luck_on_a_tiny_random_table_is_neither_grokking_nor_a_frequency(tmp_path, seed):
-    assert train(Settings.of(p=5, operation="random", seed=seed), tmp_path).grok_step is None
+    record = train(Settings.of(p=5, operation="random", seed=seed, steps=300), tmp_path)
+    assert "grokked at" not in record.outcome
     network = open_run(tmp_path).at()
     assert key_frequencies(network) == logit_filters(network).key_frequencies == ()
 

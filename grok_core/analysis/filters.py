@@ -159,6 +159,6 @@ def _is_needed(network: Network, loss_without: float) -> bool:
 
 
 def _unless_vacuous(network: Network, confirmed: tuple[int, ...]) -> tuple[int, ...]:
-    """A tiny table has two or three frequencies, and merely memorising it can need them all."""
-    needs_all = len(confirmed) == len(network.task.basis.frequencies)
-    return () if needs_all and network.scores.accuracy < LEARNED else confirmed
+    """On a tiny table one block is so much of any grid that mere memorising needs it too."""
+    tiny = len(network.task.basis.frequencies) <= 3
+    return () if tiny and network.scores.accuracy < LEARNED else confirmed

@@ -48,6 +48,8 @@ class Record:
             "reached_step_limit": "It reached its limit",
         }[self.status]
         end = f"{ending} at step {self.steps:,}, with {percent(self.test_accuracy)} test accuracy."
+        if self.grok_step is not None and self.test_accuracy < LEARNED:
+            return f"The network touched 99 % at step {self.grok_step:,}, but lost it again. {end}"
         if self.grok_step is not None:
             early = self.memorised_step is not None and self.memorised_step < self.grok_step
             first = (
