@@ -22,6 +22,8 @@ train, test = (now.scores[pairs].accuracy for pairs in (at.training_pairs, ~at.t
 
 if now.grokked:
     stage = ":green-badge[Grokked]"
+elif key:
+    stage = ":orange-badge[Not fully grokked]"
 else:
     stage = f":orange-badge[{'Memorised, not' if train >= LEARNED else 'Not'} grokked]"
 waves = f"It relies on **{frequencies_text(key)}**." if key else "It has no key frequencies."

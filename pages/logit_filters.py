@@ -31,10 +31,11 @@ if filters.remove_key and filters.keep_key and filters.restricted:
     bars.append(Bar.of_loss("only the answer's waves", ACCENT, filters.restricted))
     page.headline(
         f"Without **{frequencies_text(key)}** it gets **{percent(filters.remove_key.accuracy)}** "
-        f"right, and with nothing else **{percent(filters.keep_key.accuracy)}**. {against}"
+        f"of all inputs right, and with nothing else **{percent(filters.keep_key.accuracy)}**. "
+        f"{against}"
     )
 else:
-    page.headline("It has no key frequencies: none both stands out in the weights and is needed.")
+    page.headline("It has no key frequencies, so there is no set to remove or keep.")
 
 left, right = st.columns([6, 5]) if key else (st.container(), None)
 with left:
@@ -52,9 +53,10 @@ if right:
             "Right is worse and left is better. The control is the median of 100 draws, with their "
             "range in pink.",
         )
-if unconfirmed := [k for k in filters.weight_frequencies if k not in key]:
+predicted, needed = filters.weight_frequencies, filters.needed_frequencies
+if unconfirmed := [k for k in predicted if k not in needed]:
     st.caption(f"Over the threshold in W_L but not needed: {frequencies_text(unconfirmed)}.")
-if unpredicted := [k for k in filters.needed_frequencies if k not in key]:
+if unpredicted := [k for k in needed if k not in predicted]:
     st.caption(f"Needed but under the threshold in W_L: {frequencies_text(unpredicted)}.")
 
 st.header("Try your own filter", anchor=False)

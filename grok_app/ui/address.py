@@ -65,7 +65,7 @@ def read(arrived: bool) -> None:
     state.warnings = st.container()
     given = {} if state.acted else st.query_params.to_dict()
     if arrived:
-        state.menu_cleared_it = bool(state.chosen) and not given
+        state.menu_cleared_it = bool(state.chosen)
     if not state.acted and (given or not state.menu_cleared_it):
         for name in state.written.keys() - given.keys():
             state.chosen.pop(name, None)
