@@ -45,11 +45,12 @@ def logit_filters(network: Network, seed: int = 0) -> LogitFilters:
     frequencies = network.task.basis.frequencies
     blocks = _logit_blocks(network, frequencies)
     remove_one = {k: _without(network, blocks.take([k - 1])).performance for k in frequencies}
-    needed = tuple(k for k in frequencies if _is_needed(network, remove_one[k].loss))
+    unfiltered = network.scores.performance
+    needed = tuple(k for k in frequencies if _is_needed(unfiltered.loss, remove_one[k].loss))
     predicted = weight_frequencies(network)
     key = _unless_vacuous(network, tuple(k for k in predicted if k in needed))
     return LogitFilters(
-        unfiltered=network.scores.performance,
+        unfiltered=unfiltered,
         remove_one=remove_one,
         weight_frequencies=predicted,
         needed_frequencies=needed,
@@ -63,18 +64,18 @@ def logit_filters(network: Network, seed: int = 0) -> LogitFilters:
 
 def key_frequencies(network: Network) -> tuple[int, ...]:
     """Those that the weights predict and that removal confirms."""
-    predicted = weight_frequencies(network)
+    predicted, loss = weight_frequencies(network), network.scores.loss
     blocks = _logit_blocks(network, predicted)
     # A loss moves by at most twice the largest change to a logit. Where the loss is already high,
     # that rules out most frequencies without filtering anything.
     peaks = blocks.waves.abs().amax(-1)
     sizes = blocks.coefficients.abs() * (peaks[:, :, None] * peaks[:, None])[..., None]
-    highest_losses = network.scores.loss + 2 * sizes.sum((1, 2)).amax(-1)
+    highest_losses = loss + 2 * sizes.sum((1, 2)).amax(-1)
     confirmed = tuple(
         k
         for row, (k, highest) in enumerate(zip(predicted, highest_losses.tolist(), strict=True))
-        if _is_needed(network, highest)
-        and _is_needed(network, _without(network, blocks.take([row])).loss)
+        if _is_needed(loss, highest)
+        and _is_needed(loss, _without(network, blocks.take([row])).loss)
     )
     return _unless_vacuous(network, confirmed)
 
@@ -154,8 +155,8 @@ def _without(network: Network, blocks: Blocks) -> Scores:
     return score_sum(network, Blocks(blocks.waves, -blocks.coefficients), network.logits)
 
 
-def _is_needed(network: Network, loss_without: float) -> bool:
-    return loss_without > 0 and loss_without >= NEEDED_FACTOR * network.scores.loss
+def _is_needed(loss: float, loss_without: float) -> bool:
+    return loss_without > 0 and loss_without >= NEEDED_FACTOR * loss
 
 
 def _unless_vacuous(network: Network, confirmed: tuple[int, ...]) -> tuple[int, ...]:

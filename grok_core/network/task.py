@@ -15,6 +15,10 @@ LARGEST_SEED = 2**32 - 1
 OPERATION_SIGNS = {"add": "+", "sub": "−", "mul": "×", "random": "∘"}
 
 
+def smallest_factor(p: int) -> int:
+    return next(n for n in range(2, p + 1) if p % n == 0)
+
+
 @dataclass(frozen=True)
 class Task:
     """An operation mod p. `seed` chooses the answers of the `random` operation, a control."""
@@ -29,7 +33,7 @@ class Task:
         if self.operation not in OPERATION_SIGNS:
             known = ", ".join(OPERATION_SIGNS)
             raise GrokError(f"The operation must be one of {known}, not {self.operation!r}.")
-        factor = next(n for n in range(2, self.p + 1) if self.p % n == 0)
+        factor = smallest_factor(self.p)
         if self.operation == "mul" and factor != self.p:
             raise GrokError(
                 "Multiplication needs a prime modulus, "

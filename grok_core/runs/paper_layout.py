@@ -9,7 +9,7 @@ import torch
 from grok_core.errors import GrokError
 from grok_core.network.evaluation import Network
 from grok_core.network.loss import score
-from grok_core.network.task import Task
+from grok_core.network.task import Task, smallest_factor
 from grok_core.network.weights import Weights
 from grok_core.runs.run import Run
 
@@ -74,7 +74,7 @@ def _task_of(weights: Weights) -> Task:
     """The operation that the network's own answers point to."""
     p = weights.p
     logits = Network(weights, Task(p)).logits[1:, 1:]  # at a zero, the operations' answers overlap
-    prime = all(p % n for n in range(2, p))
+    prime = smallest_factor(p) == p
     tasks = [Task(p, operation) for operation in ("add", "sub", "mul")[: 3 if prime else 2]]
     accuracies = {task: score(logits, task.answers[1:, 1:]).accuracy for task in tasks}
     best, second = sorted(accuracies.values(), reverse=True)[:2]
