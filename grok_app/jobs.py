@@ -104,7 +104,7 @@ class Queue:
     def __init__(self) -> None:
         self._jobs: list[Job] = []  # the first one is running
         self._changed = threading.Condition()
-        self._worker: threading.Thread | None = None
+        atexit.register(self.save_and_stop)
 
     def __len__(self) -> int:
         return len(self._jobs)
@@ -121,11 +121,8 @@ class Queue:
                 raise GrokError("Too many runs are waiting to train. Try again in a minute.")
             job = Job(settings, folder, trusted, from_the_start=not holds_run(folder))
             self._jobs.append(job)
-            if self._worker is None:
-                self._worker = threading.Thread(target=self._work, name="training", daemon=True)
-                self._worker.start()
-                atexit.register(self.save_and_stop)
-            self._changed.notify_all()
+            if len(self._jobs) == 1:
+                threading.Thread(target=self._work, name="training", daemon=True).start()
         return job
 
     def find(self, name: str) -> Job | None:
@@ -145,10 +142,6 @@ class Queue:
                     leaders.append(other)
         return 0, job
 
-    def ends_within(self, job: Job, seconds: float) -> bool:
-        with self._changed:
-            return self._changed.wait_for(lambda: job not in self._jobs, seconds)
-
     def _others_wait(self) -> bool:
         """Called between steps, when the running job's folder is at rest."""
         with self._changed:
@@ -160,9 +153,9 @@ class Queue:
             return not all(job.can_follow(running) for job in self._jobs[1:])
 
     def _work(self) -> None:
+        """Until the queue is empty. `lines.py` says why no idle thread stays."""
         while True:
             with self._changed:
-                self._changed.wait_for(lambda: self._jobs)
                 job = self._jobs[0]
             ended = job.take_turn(self._others_wait)
             with self._changed:
@@ -170,7 +163,9 @@ class Queue:
                 others = [each for each in self._jobs if each not in served]
                 going_on = [*others, *([] if ended else served)]
                 self._jobs = [each for each in going_on if each.is_wanted()]
-                self._changed.notify_all()
+                if not self._jobs:
+                    self._changed.notify_all()
+                    return
 
     def save_and_stop(self) -> None:
         with self._changed:

@@ -2,6 +2,9 @@
 
 So thirty visitors need the scratch memory of one. Those who ask for the same thing share the work.
 A rerun or a closed tab ends a page's wait, and work that nobody waits for is given up.
+
+A thread ends when its line is empty. OpenMP keeps helpers for every thread that has used torch, and
+once they outnumber the cores they sleep between operations, which makes all work half again as slow.
 """
 
 import threading
@@ -67,7 +70,7 @@ def current_work() -> Work:
 
 class Line:
     def __init__(self, name: str) -> None:
-        self._worker = ThreadPoolExecutor(1, name)
+        self._name = name
         self._works: dict[Hashable, Work] = {}  # in order, and the first one is running
         self._lock = threading.Lock()
 
@@ -94,6 +97,8 @@ class Line:
             if key not in self._works:
                 if len(self._wanted()) > trust.PUBLIC_WAITING_JOBS:
                     raise GrokError("Too many visitors are waiting. Try again in a minute.")
+                if not self._works:
+                    self._worker = ThreadPoolExecutor(1, self._name)
                 self._works[key] = work = Work()
                 work.future = self._worker.submit(self._do, key, compute)
             self._works[key].waiters += 1
@@ -109,6 +114,8 @@ class Line:
             _DOING.set(None)
             with self._lock:
                 del self._works[key]
+                if not self._works:
+                    self._worker.shutdown(wait=False)
 
     def _wanted(self) -> list[Work]:
         return [work for at, work in enumerate(self._works.values()) if work.waiters or not at]

@@ -49,13 +49,6 @@ def test_jobs_take_turns_and_stop_saves_the_run(queue, submit):
     assert not second.folder.exists()
 
 
-def test_a_wait_for_a_jobs_end_says_whether_it_came(queue, submit):
-    job = submit(ENDLESS, "a")
-    assert not queue.ends_within(job, 0.01)
-    job.stop.set()
-    assert queue.ends_within(job, 90)
-
-
 def test_a_long_run_lets_others_by_and_ends_as_if_it_had_not(queue, submit, monkeypatch, tmp_path):
     monkeypatch.setattr(jobs, "SECONDS_PER_TURN", 0.02)
     endless, other = (

@@ -38,10 +38,6 @@ def show_live(page: Page, job: Job) -> None:
         if leader.latest is None:
             st.progress(0, place_in_line(ahead) if ahead else "Starting")
             return
-        left = leader.latest[0].seconds_left()
-        # The result is then shown at once, and not one drawing and one pause later.
-        if not ahead and left and 0 < left[0] < seconds and QUEUE.ends_within(job, seconds):
-            st.rerun()
         progress, spectrum = leader.latest
         st.progress(progress.share_done, place_in_line(ahead) if ahead else progress_line(progress))
         _charts(page, curves_of(progress.rows), progress.record, spectrum, ())
