@@ -4,7 +4,7 @@ So thirty visitors need the scratch memory of one. Those who ask for the same th
 A rerun or a closed tab ends a page's wait, and work that nobody waits for is given up.
 
 A thread ends when its line is empty. OpenMP keeps helpers for every thread that has used torch, and
-once they outnumber the cores they sleep between operations, which makes all work half again as slow.
+once they outnumber the cores they sleep between operations, which slows all work by half.
 """
 
 import threading

@@ -8,6 +8,7 @@ import torch
 
 from grok_app.charts.colours import ACCENT, DISTINCT, FAINT, NEUTRAL
 from grok_app.charts.figure import Figure, columns, table, template
+from grok_app.charts.hover import nearest_row
 from grok_app.charts.lines import named_places, number_axis
 from grok_core.lm.tally import Shift, Tally
 
@@ -79,6 +80,7 @@ def _paired_bars(
         return (
             table("bars")
             .transform_calculate(value=f"datum.{value}", kind=kind)
+            .transform_filter("datum.value > 1e-6 || datum.x == 1")  # one row keeps the axis
             .mark_rect(
                 xOffset=alt.expr(f"-{reach} * width / span(domain('x'))"),
                 x2Offset=alt.expr(f"{reach} * width / span(domain('x'))"),
@@ -89,7 +91,7 @@ def _paired_bars(
     return [
         bars("control", repr(_CONTROL), 0.5).encode(y, colour, y2=alt.datum(0)),
         bars(front, kind, 0.32).encode(y, colour, y2=alt.datum(0)),
-        bars(front, kind, 0.5).encode(opacity=alt.value(0), tooltip=tooltip),
+        nearest_row("bars", "x", tooltip),
     ]
 
 

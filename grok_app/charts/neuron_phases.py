@@ -34,7 +34,7 @@ def _scatter(sign: str) -> alt.LayerChart:
             .mark_line(color=NEUTRAL, strokeDash=[3, 3], strokeWidth=1)
             .encode(x, y),
             table("neurons")
-            .mark_circle(size=34, opacity=0.7)
+            .mark_circle(size=34, opacity=0.7, aria=False)
             .encode(x, y, own_colour(), tooltip=["neuron:Q", "frequency:Q", *angles]),
         ]
     )

@@ -16,6 +16,7 @@ from grok_app.charts.figure import (
     table,
     template,
 )
+from grok_app.charts.hover import nearest_row
 from grok_core.analysis.clusters import CLUSTER_THRESHOLD, Clusters
 from grok_core.analysis.filters import NEEDED_FACTOR, LogitFilters
 from grok_core.analysis.spectra import Spectrum
@@ -161,10 +162,12 @@ def _bars(
             lines.mark_text(x=4, dy=alt.expr("datum.dy"), align="left", color=NEUTRAL).encode(
                 text="name:N"
             ),
-            bars.mark_text(dy=-8, dx=alt.expr("datum.lean"), fontWeight="bold", fontSize=12).encode(
+            bars.transform_filter("datum.label")
+            .mark_text(dy=-8, dx=alt.expr("datum.lean"), fontWeight="bold", fontSize=12)
+            .encode(
                 _frequency_axis("frequency", count), y(value), own_colour("ink"), text="label:N"
             ),
-            span.mark_rect(color="transparent", aria=False),  # so that low bars have a tooltip too
+            nearest_row("bars", "frequency", tooltip),
         ]
     )
 
@@ -184,7 +187,7 @@ def _scatter(count: int) -> alt.LayerChart:
             table("line").mark_rule(color=NEUTRAL, strokeDash=[3, 3]).encode(y),
             table("ring").mark_point(size=260, color=MARKER, strokeWidth=2, opacity=1).encode(x, y),
             table("points")
-            .mark_circle(size=34, opacity=0.7, cursor="pointer")
+            .mark_circle(size=34, opacity=0.7, cursor="pointer", aria=False)
             .encode(x, y, own_colour(), tooltip=tooltip)
             .add_params(alt.selection_point("neuron", fields=["neuron"], toggle=False)),
             table("labels")
