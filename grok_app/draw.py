@@ -12,7 +12,7 @@ from grok_app.charts.figure import Figure
 from grok_app.charts.waves import neuron_scatter, removal_bars, spectrum_bars
 from grok_core import GrokError, Network, Run
 from grok_core.analysis.clusters import Clusters
-from grok_core.analysis.filters import LogitFilters
+from grok_core.analysis.filters import KeyFilters
 from grok_core.analysis.patching import Patching
 from grok_core.analysis.spectra import Spectrum
 
@@ -34,7 +34,7 @@ def circle(network: Network, frequency: int, key: tuple[int, ...] = ()) -> Figur
     return circle_points(grok.embedding_circle(network, frequency), colour)
 
 
-def filters(found: LogitFilters) -> Figure:
+def filters(found: KeyFilters) -> Figure:
     return removal_bars(found, frequency_colours(found.key_frequencies, found.key_frequencies))
 
 

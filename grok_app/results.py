@@ -14,10 +14,11 @@ import grok_core as grok
 from grok_app import shelf
 from grok_app.lines import CHECKPOINTS, WHOLE_RUNS, Line, current_work
 from grok_core import Network, Run
+from grok_core.analysis import filters
 from grok_core.analysis.ablations import CircuitAblations
 from grok_core.analysis.clock_or_pizza import ClockOrPizza
 from grok_core.analysis.clusters import ClusterAblation, Clusters
-from grok_core.analysis.filters import LogitFilters
+from grok_core.analysis.filters import KeyFilters, LogitFilters
 from grok_core.analysis.heads import Head
 from grok_core.analysis.outcome import Outcome
 from grok_core.analysis.patching import Operand, Patching
@@ -140,13 +141,16 @@ def logit_spectrum(at: Checkpoint) -> Tensor:
 
 
 @_kept(128)
+def key_filters(at: Checkpoint) -> KeyFilters:
+    return filters.key_filters(network(at))
+
+
+@_kept(128)
 def logit_filters(at: Checkpoint) -> LogitFilters:
-    return grok.logit_filters(network(at))
+    return filters.with_control(network(at), key_filters(at))
 
 
-@_kept(
-    32 * _MEGABYTE, lambda found: found.other_logits.nbytes + found.idealised.coefficients.nbytes
-)
+@_kept(8 * _MEGABYTE, lambda found: found.idealised.coefficients.nbytes + 2**16)
 def clusters(at: Checkpoint) -> Clusters:
     return grok.neuron_clusters(network(at))
 
@@ -190,9 +194,9 @@ def verdict(at: Checkpoint) -> Verdict:
     return judge(network(at), *_findings(at))
 
 
-def _findings(at: Checkpoint) -> tuple[LogitFilters, Clusters, Patching | None]:
+def _findings(at: Checkpoint) -> tuple[KeyFilters, Clusters, Patching | None]:
     key = overview(at).key_frequencies
-    return logit_filters(at), clusters(at), patching(at, key, "a") if key else None
+    return key_filters(at), clusters(at), patching(at, key, "a") if key else None
 
 
 @_kept(64)

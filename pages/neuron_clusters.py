@@ -10,7 +10,8 @@ from grok_app.ui.page import CheckpointPage, next_page
 from grok_app.ui.playground import show_effect
 from grok_app.words import counted, frequencies_text, loss_text, percent
 from grok_core import ablate_clusters, neuron_grid, spectrum_2d
-from grok_core.analysis.clusters import CLUSTER_THRESHOLD, idealise
+from grok_core.analysis.census import CLUSTER_THRESHOLD
+from grok_core.analysis.clusters import idealise
 
 page = CheckpointPage(
     "Does each neuron work on one wave?",

@@ -28,7 +28,7 @@ def _nearest(name: str, x: str, *groups: str) -> alt.Chart:
     return (
         table(name)
         .transform_calculate(gap=f"abs(datum.{x} - {POINTER}[0])")
-        .transform_joinaggregate(least="min(gap)", groupby=groups)
+        .transform_joinaggregate(least="min(gap)", groupby=[*groups])
         .transform_filter("datum.gap == datum.least")
     )
 

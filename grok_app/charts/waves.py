@@ -17,8 +17,9 @@ from grok_app.charts.figure import (
     template,
 )
 from grok_app.charts.hover import nearest_row
-from grok_core.analysis.clusters import CLUSTER_THRESHOLD, Clusters
-from grok_core.analysis.filters import NEEDED_FACTOR, LogitFilters
+from grok_core.analysis.census import CLUSTER_THRESHOLD
+from grok_core.analysis.clusters import Clusters
+from grok_core.analysis.filters import NEEDED_FACTOR, KeyFilters
 from grok_core.analysis.spectra import Spectrum
 
 _MOST_LABELS = 12
@@ -56,7 +57,7 @@ def norm_bars(norms: Tensor, colours: Mapping[int, str]) -> Figure:
     return Figure(spec, {"bars": bars, "lines": no_lines}, columns(bars, "frequency", "norm"))
 
 
-def removal_bars(filters: LogitFilters, colours: Mapping[int, str]) -> Figure:
+def removal_bars(filters: KeyFilters, colours: Mapping[int, str]) -> Figure:
     results, baseline = filters.remove_one.values(), max(filters.unfiltered.loss, SMALLEST_LOSS)
     bars = {
         **_frequency_columns(len(results), colours),

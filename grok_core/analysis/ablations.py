@@ -12,7 +12,7 @@ from torch import Tensor
 
 from grok_core.analysis.heads import attention_patterns
 from grok_core.analysis.readout import readout_vectors
-from grok_core.network.evaluation import Network, on_every_input
+from grok_core.network.evaluation import Network, neurons_along
 from grok_core.network.loss import Performance
 from grok_core.network.weights import Weights
 from grok_core.subspace import project, random_like, span
@@ -44,8 +44,7 @@ def circuit_ablations(
 ) -> CircuitAblations:
     w = network.weights
     equals = w.W_E[:, -1] + w.W_pos[2]
-    W_L = w.W_L
-    through_mlp = on_every_input(w, lambda seen: seen.neurons @ W_L.T)
+    through_mlp = neurons_along(w, w.W_L)
     through_mlp -= through_mlp.mean((0, 1))
     mean_values = _mean_values(network)
     chosen = network.task.basis.checked(frequencies)
@@ -69,8 +68,7 @@ def _subspace(
     control = random_like(basis, 1, torch.Generator().manual_seed(seed))[0]
     results = []
     for directions in (basis, control):
-        W_L = project(network.weights.W_L, directions)
-        inside = on_every_input(network.weights, lambda seen, W_L=W_L: seen.neurons @ W_L.T)  # type: ignore[misc]
+        inside = neurons_along(network.weights, project(network.weights.W_L, directions))
         inside -= inside.mean((0, 1))
         for removed in (through_mlp - inside, inside):
             results.append(

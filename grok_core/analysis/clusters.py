@@ -12,14 +12,15 @@ from typing import Literal
 import torch
 from torch import Tensor
 
+from grok_core.analysis.census import CLUSTER_THRESHOLD, Census, Lines
 from grok_core.analysis.filters import score_sum
 from grok_core.errors import GrokError, require_whole_number
 from grok_core.fourier import Blocks
-from grok_core.network.evaluation import Network, on_every_input
+from grok_core.network.evaluation import Network, batches, neurons_along, on_every_input
 from grok_core.network.loss import Performance, Scores
-from grok_core.network.model import linear
+from grok_core.network.model import neurons_of
+from grok_core.network.weights import Weights
 
-CLUSTER_THRESHOLD = 0.85
 _CONTROL_DRAWS = 5
 
 # A cluster's frequency, or "other" for the neurons that are in none, dead ones too.
@@ -33,7 +34,6 @@ class Clusters:
     alive: Tensor  # [neuron]: whether it varies with the input at all
     sizes: dict[Part, int]
     idealised: Blocks  # for each of `frequencies`, its own neurons; zero for the rest
-    other_logits: Tensor  # [a, b, answer]: what the other neurons add through W_L, less its mean
 
     @property
     def frequencies(self) -> tuple[int, ...]:
@@ -54,36 +54,25 @@ class ClusterAblation:
 
 
 def neuron_clusters(network: Network) -> Clusters:
-    task, basis = network.task, network.task.basis
-    neurons = on_every_input(network.weights, lambda seen: seen.neurons)
-    on_cycle = task.on_cycle[..., None]
-    # Decay leaves some neurons so faint that their squares would vanish in float32.
-    peaks = neurons.mul_(on_cycle).amax((0, 1)).clamp_min(1e-30)
-    neurons /= peaks
-    # Subtracting one input's value first makes a constant neuron exactly zero.
-    neurons -= neurons[-1, -1].clone()
-    neurons.sub_(basis.mean(neurons)).mul_(on_cycle)
-    variance = sum(rows.square().sum(0) for rows in neurons)
-    assert isinstance(variance, Tensor)
+    census, origin = Census(network.task, network.weights), None
+    for tables, rows, pairs in batches(network.weights):
+        lines, neurons = Lines(network.task, *pairs), neurons_of(tables, rows)
+        # Subtracting one input's value makes a constant neuron exactly zero.
+        origin = neurons[lines.inputs[0]].clone() if origin is None else origin
+        census.add(lines, neurons.sub_(origin))
 
-    blocks = basis.blocks(neurons, basis.frequencies)
-    best_power, best_row = blocks.power().max(0)
-    alive = variance > 0
-    explained = (best_power / variance).where(alive, 0).clamp_max(1)
+    best, explained, alive = census.best_frequencies()
     clustered = explained > CLUSTER_THRESHOLD
-
-    rows = best_row[clustered].unique()
-    members = (best_row == rows[:, None]) & clustered  # [cluster, neuron]
-    own_blocks = blocks.coefficients[rows] * (members * peaks)[:, None, None]
-    sizes: dict[Part, int] = dict(zip((rows + 1).tolist(), members.sum(1).tolist(), strict=True))
-    other_logits = linear(neurons.flatten(0, 1), network.weights.W_L * (peaks * ~clustered))
+    frequencies = best[clustered].unique()
+    members = (best == frequencies[:, None]) & clustered  # [cluster, neuron]
+    blocks = census.blocks(frequencies.tolist())
+    sizes: dict[Part, int] = dict(zip(frequencies.tolist(), members.sum(1).tolist(), strict=True))
     return Clusters(
-        best_frequency=best_row + 1,
+        best_frequency=best,
         explained=explained,
         alive=alive,
         sizes={**sizes, "other": int((~clustered).sum())},
-        idealised=Blocks(blocks.waves[rows], own_blocks),
-        other_logits=other_logits.view(task.p, task.p, -1),
+        idealised=Blocks(blocks.waves, blocks.coefficients * members[:, None, None]),
     )
 
 
@@ -93,18 +82,16 @@ def ablate_clusters(network: Network, clusters: Clusters, parts: Iterable[Part])
     for part in removed - set(clusters.sizes):
         known = ", ".join(map(str, clusters.sizes))
         raise GrokError(f"There is no cluster {part!r}. This network has: {known}.")
-    kept = torch.tensor([k not in removed for k in clusters.best_frequency.tolist()])
-    return _score_idealised(network, clusters, kept, with_other="other" not in removed)
+    return _Idealised(network, clusters).without(removed)
 
 
 def cluster_ablation(network: Network, clusters: Clusters, seed: int = 0) -> ClusterAblation:
     generator = torch.Generator().manual_seed(seed)
-    candidates = clusters.clustered.nonzero().flatten()
+    candidates, idealised = clusters.clustered.nonzero().flatten(), _Idealised(network, clusters)
 
     def without_random(count: int) -> Performance:
         removed = candidates[torch.randperm(len(candidates), generator=generator)[:count]]
-        kept = clusters.clustered.index_fill(0, removed, False)
-        return _score_idealised(network, clusters, kept, with_other=True).performance
+        return idealised.score(clusters.clustered.index_fill(0, removed, False)).performance
 
     def median_draw(count: int) -> Performance:
         draws = [without_random(count) for _ in range(_CONTROL_DRAWS)]
@@ -112,31 +99,42 @@ def cluster_ablation(network: Network, clusters: Clusters, seed: int = 0) -> Clu
 
     controlled = clusters.frequencies if len(clusters.frequencies) > 1 else ()
     return ClusterAblation(
-        ablate_clusters(network, clusters, []).performance,
-        {part: ablate_clusters(network, clusters, [part]).performance for part in clusters.sizes},
+        idealised.without(set()).performance,
+        {part: idealised.without({part}).performance for part in clusters.sizes},
         {k: median_draw(clusters.sizes[k]) for k in controlled},
     )
 
 
-def _score_idealised(
-    network: Network, clusters: Clusters, kept: Tensor, with_other: bool
-) -> Scores:
-    blocks, to_logits = clusters.idealised, (network.weights.W_L * kept).T
-    return score_sum(
-        network,
-        Blocks(blocks.waves, blocks.coefficients @ to_logits),
-        grid=clusters.other_logits if with_other else None,
-        constant=network.mean_logits,
-    )
+class _Idealised:
+    def __init__(self, network: Network, clusters: Clusters) -> None:
+        self._network, self._clusters, self._W_L = network, clusters, network.weights.W_L
+        # What the other neurons add to the logits, with the network's own mean in place of theirs.
+        self._rest, others = None, clusters.alive & ~clusters.clustered
+        if others.any():
+            rest = neurons_along(_only(network.weights, others), self._W_L[:, others])
+            self._rest = rest.add_(network.mean_logits - network.task.basis.mean(rest))
+
+    def without(self, parts: set[Part]) -> Scores:
+        kept = torch.tensor([k not in parts for k in self._clusters.best_frequency.tolist()])
+        return self.score(kept, with_other="other" not in parts)
+
+    def score(self, kept: Tensor, with_other: bool = True) -> Scores:
+        own, network = self._clusters.idealised, self._network
+        blocks = Blocks(own.waves, own.coefficients @ (self._W_L * kept).T)
+        if with_other and self._rest is not None:
+            return score_sum(network, blocks, grid=self._rest)
+        return score_sum(network, blocks, constant=network.mean_logits)
+
+
+def _only(w: Weights, neurons: Tensor | list[int]) -> Weights:
+    return replace(w, W_in=w.W_in[neurons], b_in=w.b_in[neurons], W_out=w.W_out[:, neurons])
 
 
 def neuron_grid(network: Network, neuron: int) -> Tensor:
     """One neuron's activation at [a, b]."""
     w = network.weights
     require_whole_number("A neuron", neuron, 0, len(w.W_in) - 1)
-    one = slice(neuron, neuron + 1)
-    alone = replace(w, W_in=w.W_in[one], b_in=w.b_in[one], W_out=w.W_out[:, one])
-    return on_every_input(alone, lambda seen: seen.neurons)[..., 0]
+    return on_every_input(_only(w, [neuron]), neurons_of)[..., 0]
 
 
 def idealise(network: Network, grid: Tensor, frequency: int) -> Tensor:

@@ -28,8 +28,8 @@ _CHUNK = 2**19
 
 
 @dataclass(frozen=True)
-class LogitFilters:
-    """Every filter of one network. Those that need key frequencies are None without them."""
+class KeyFilters:
+    """The filters that find and test key frequencies. Those that need some are None without."""
 
     unfiltered: Performance
     remove_one: dict[int, Performance]
@@ -39,10 +39,23 @@ class LogitFilters:
     remove_key: Performance | None
     keep_key: Performance | None
     restricted: Performance | None
+
+
+@dataclass(frozen=True)
+class LogitFilters(KeyFilters):
     random_control: tuple[Performance, ...] | None
 
 
 def logit_filters(network: Network, seed: int = 0) -> LogitFilters:
+    return with_control(network, key_filters(network), seed)
+
+
+def with_control(network: Network, filters: KeyFilters, seed: int = 0) -> LogitFilters:
+    control = random_control(network, filters.key_frequencies, seed)
+    return LogitFilters(**vars(filters), random_control=control)
+
+
+def key_filters(network: Network) -> KeyFilters:
     frequencies = network.task.basis.frequencies
     blocks = _logit_blocks(network, frequencies)
     removed = _without_each(network, blocks, [(k - 1,) for k in frequencies])
@@ -51,7 +64,7 @@ def logit_filters(network: Network, seed: int = 0) -> LogitFilters:
     needed = tuple(k for k in frequencies if _is_needed(unfiltered.loss, remove_one[k].loss))
     predicted = weight_frequencies(network)
     key = _unless_vacuous(network, tuple(k for k in predicted if k in needed))
-    return LogitFilters(
+    return KeyFilters(
         unfiltered=unfiltered,
         remove_one=remove_one,
         weight_frequencies=predicted,
@@ -60,7 +73,6 @@ def logit_filters(network: Network, seed: int = 0) -> LogitFilters:
         remove_key=remove_frequencies(network, key).performance if key else None,
         keep_key=keep_frequencies(network, key).performance if key else None,
         restricted=restrict(network, key).performance if key else None,
-        random_control=random_control(network, key, seed),
     )
 
 
@@ -115,13 +127,31 @@ def random_control(
     network: Network, frequencies: Iterable[int], seed: int = 0
 ) -> tuple[Performance, ...] | None:
     """Remove as many other frequencies, drawn at random. None where there are too few to draw."""
+    blocks, draws = _control_draws(network, frequencies, seed)
+    return tuple(_without_each(network, blocks, draws)) or None
+
+
+def worst_control_accuracy(
+    network: Network, frequencies: Iterable[int], seed: int = 0
+) -> float | None:
+    """Of `random_control`. A draw too small to overturn the closest answer needs no filtering."""
+    blocks, draws = _control_draws(network, frequencies, seed)
+    largest, margin = blocks.largest_values().tolist(), -network.scores.odds_against.max().item()
+    doubtful = [rows for rows in draws if 2 * sum(largest[row] for row in rows) >= margin]
+    accuracies = [result.accuracy for result in _without_each(network, blocks, doubtful)]
+    return min(accuracies, default=1.0) if draws else None
+
+
+def _control_draws(
+    network: Network, frequencies: Iterable[int], seed: int
+) -> tuple[Blocks, list[tuple[int, ...]]]:
     chosen = network.task.basis.checked(frequencies)
     others = [k for k in network.task.basis.frequencies if k not in chosen]
     if not 0 < len(chosen) <= len(others):
-        return None
-    blocks, draw = _logit_blocks(network, others), random.Random(seed).sample
+        return _logit_blocks(network, ()), []
+    draw = random.Random(seed).sample
     draws = [tuple(sorted(draw(range(len(others)), len(chosen)))) for _ in range(CONTROL_DRAWS)]
-    return tuple(_without_each(network, blocks, draws))
+    return _logit_blocks(network, others), draws
 
 
 def score_sum(

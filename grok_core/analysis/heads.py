@@ -12,7 +12,7 @@ from torch import Tensor
 
 from grok_core.analysis.spectra import Spectrum
 from grok_core.network.evaluation import Network, on_every_input
-from grok_core.network.model import fold
+from grok_core.network.model import attention, fold
 
 _STEADY = 1e-4  # attention that varies less than this has no shape to fit
 
@@ -36,7 +36,9 @@ class Head:
 
 def attention_patterns(network: Network) -> Tensor:
     """[a, b, position, head]"""
-    flat = on_every_input(network.weights, lambda seen: seen.pattern.transpose(0, 1).flatten(1))
+    flat = on_every_input(
+        network.weights, lambda *batch: attention(*batch).transpose(0, 1).flatten(1)
+    )
     return flat.unflatten(-1, (3, -1))
 
 

@@ -6,9 +6,9 @@ from grok_core.analysis.clock_or_pizza import ClockOrPizza, clock_or_pizza
 from grok_core.analysis.clusters import neuron_clusters
 from grok_core.analysis.filters import (
     key_frequencies,
-    random_control,
     remove_frequencies,
     restrict,
+    worst_control_accuracy,
 )
 from grok_core.analysis.patching import patching
 from grok_core.network.evaluation import Network
@@ -30,12 +30,12 @@ class Outcome:
 
 def outcome(network: Network, seed: int = 0) -> Outcome:
     key, clusters = key_frequencies(network), neuron_clusters(network)
-    draws, living = random_control(network, key, seed), int(clusters.alive.sum())
+    living = int(clusters.alive.sum())
     patched = patching(network, key, seed=seed) if key else None
     return Outcome(
         key_frequencies=key,
         accuracy_without_key=remove_frequencies(network, key).accuracy if key else None,
-        worst_control_accuracy=min(draw.accuracy for draw in draws) if draws else None,
+        worst_control_accuracy=worst_control_accuracy(network, key, seed),
         restricted_accuracy=restrict(network, key).accuracy if key else None,
         clustered_share=int(clusters.clustered.sum()) / living if living else None,
         key_recovery=patched.key.mean if patched and patched.key else None,

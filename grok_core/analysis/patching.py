@@ -128,13 +128,16 @@ def patching(
     defined = triples.recoveries(network.logits[triples.new]).isfinite()
     count = int(defined.sum())
     resamples = torch.randint(max(count, 1), (_RESAMPLES, count), generator=generator)
+    times_drawn = torch.zeros(resamples.shape, dtype=torch.float64).scatter_(
+        1, resamples, 1, reduce="add"
+    )
 
     def recovery(basis: Tensor, subspace: Subspace = "key") -> Recovery | None:
         if count == 0:
             return None
         project = _projection(basis, subspace, RANDOM_SUBSPACES, generator)
         values = triples.recoveries(triples.patched_logits(project))[defined]
-        low, high = values.take(resamples).mean(1).quantile(values.new_tensor([0.025, 0.975]))
+        low, high = (times_drawn @ values / count).quantile(values.new_tensor([0.025, 0.975]))
         return Recovery(values.mean().item(), low.item(), high.item())
 
     basis = key_subspace(network, chosen)

@@ -17,7 +17,7 @@ from torch import Tensor
 from grok_core.analysis.clusters import Clusters
 from grok_core.errors import GrokError
 from grok_core.fourier import CONSTANT, COS, SIN
-from grok_core.network.evaluation import Network, on_every_input
+from grok_core.network.evaluation import Network, neurons_along
 from grok_core.network.task import Task
 
 
@@ -54,7 +54,7 @@ def readout_vectors(network: Network, frequencies: Iterable[int]) -> Tensor:
 def read_off(network: Network, frequencies: Iterable[int]) -> dict[int, ReadOff]:
     task, chosen = network.task, _some(network, frequencies)
     vectors = readout_vectors(network, chosen).flatten(0, 1)
-    along = on_every_input(network.weights, lambda seen: seen.neurons @ vectors.T)[task.on_cycle]
+    along = neurons_along(network.weights, vectors)[task.on_cycle]
     waves = task.basis.waves_of(chosen)[:, COS:].flatten(0, 1)
     wanted = waves[:, _rule(task)[task.on_cycle]].T.double()
     along = along.double() - along.double().mean(0)

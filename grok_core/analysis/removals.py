@@ -7,11 +7,12 @@ removal moves no logit far, the unfiltered network's best wrong logit serves for
 import math
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from grok_core.fourier import Blocks
 from grok_core.network.evaluation import Network
-from grok_core.network.loss import LOG2_E, Performance, Scores
+from grok_core.network.loss import LOG2_E, Performance
 
 # Exponents start no lower than the floor. After a small change, one that was held there is still
 # too low to alter a float32 sum, and too high to be a slow denormal.
@@ -24,23 +25,26 @@ _SLAB, _SCRATCH = 2**21, 2**21  # logits prepared at a time, and filtered at a t
 def small_removals(network: Network, blocks: Blocks, rows: Tensor) -> list[Performance]:
     """Remove each of `rows` [removal, block]. None may move a logit by more than `SMALL_CHANGE`."""
     p = network.task.p
-    losses, right = torch.zeros(2, len(rows), dtype=torch.float64)
+    losses, wrong = torch.zeros(2, len(rows), dtype=torch.float64)
     for columns in torch.arange(p).split(max(1, _SLAB // p**2)):
-        scores = _slab(network, blocks, rows, columns)
-        own, on_cycle = network.scores[:, columns], network.task.on_cycle.T[columns, None]
-        scores = Scores(
-            scores.odds_against.where(on_cycle, own.odds_against.T[:, None]),
-            scores.correct.where(on_cycle, own.correct.T[:, None]),
-        )
-        losses, right = losses + scores.losses.sum((0, 2)), right + scores.correct.sum((0, 2))
+        odds_against, mistakes = _slab(network, blocks, rows, columns)
+        losses, wrong = losses + _summed_losses(odds_against), wrong + mistakes
     return [
-        Performance(loss / p**2, count / p**2)
-        for loss, count in zip(losses.tolist(), right.tolist(), strict=True)
+        Performance(loss / p**2, (p**2 - count) / p**2)
+        for loss, count in zip(losses.tolist(), wrong.tolist(), strict=True)
     ]
 
 
-def _slab(network: Network, blocks: Blocks, rows: Tensor, columns: Tensor) -> Scores:
-    """[b, removal, a], for the values of b in `columns`. Exponents are in base 2."""
+def _summed_losses(odds_against: Tensor) -> Tensor:
+    """[removal]. Far below 0 softplus is exp, so a lift keeps the least losses within float32."""
+    lifts = (-20 - odds_against.amax((0, 2))).clamp_min(0)
+    losses = F.softplus(odds_against.add_(lifts[:, None]).clamp_min_(-80))
+    return losses.sum(2).sum(0, dtype=torch.float64) * lifts.double().neg().exp()
+
+
+def _slab(network: Network, blocks: Blocks, rows: Tensor, columns: Tensor) -> tuple[Tensor, Tensor]:
+    """For the values of b in `columns`: the odds against [b, removal, a], and the mistakes of each
+    removal. Exponents are in base 2."""
     p = network.task.p
     exponents = network.logits.transpose(0, 1)[columns].contiguous()  # [b, a, answer]
     answers = network.task.answers.T[columns, :, None]
@@ -55,7 +59,7 @@ def _slab(network: Network, blocks: Blocks, rows: Tensor, columns: Tensor) -> Sc
     members = torch.zeros(len(rows), len(along_a)).scatter_(1, rows, 1)
     right = (members @ at_answers).add_(margins[:, None])
 
-    total, correct = torch.empty_like(right), torch.ones_like(right, dtype=torch.bool)
+    total, mistakes = torch.empty_like(right), torch.zeros(len(rows))
     to_beat, group = right.exp2(), max(1, _SCRATCH // p**2)
     scratch = torch.empty(min(len(rows), group), p, p)
     for start in range(0, len(rows), group):
@@ -68,5 +72,5 @@ def _slab(network: Network, blocks: Blocks, rows: Tensor, columns: Tensor) -> Sc
             torch.sum(filtered, -1, out=sums)
             # An answer that beats all the others together needs no search for the best of them.
             if (sums >= to_beat[b, part]).any():
-                correct[b, part] = to_beat[b, part] > filtered.amax(-1)
-    return Scores(total.log2_().sub_(right).div_(LOG2_E), correct)
+                mistakes[part] += (to_beat[b, part] <= filtered.amax(-1)).sum(1)
+    return total.log2_().sub_(right).div_(LOG2_E), mistakes

@@ -5,7 +5,7 @@ from statistics import median
 from typing import Any
 
 from grok_core.analysis.clusters import Clusters, cluster_ablation, neuron_clusters
-from grok_core.analysis.filters import LogitFilters, keep_frequencies, logit_filters
+from grok_core.analysis.filters import KeyFilters, keep_frequencies, key_filters, random_control
 from grok_core.analysis.patching import Patching, patching
 from grok_core.analysis.verdict import Verdict, judge
 from grok_core.network.evaluation import Network
@@ -19,7 +19,7 @@ class Evidence:
 
     step: int
     network: Network
-    filters: LogitFilters
+    filters: KeyFilters
     clusters: Clusters
     patching: Patching | None
     verdict: Verdict
@@ -27,7 +27,7 @@ class Evidence:
 
     @classmethod
     def of(cls, network: Network, step: int = 0, seed: int = 0) -> "Evidence":
-        filters = logit_filters(network, seed)
+        filters = key_filters(network)
         key = filters.key_frequencies
         patched = patching(network, key, seed=seed) if key else None
         found = filters, neuron_clusters(network), patched
@@ -62,7 +62,7 @@ def report_fields(run: Run, evidence: Evidence) -> dict[str, Any]:
         "key_frequencies": list(key),
         "weight_frequencies": list(filters.weight_frequencies),
         "needed_frequencies": list(filters.needed_frequencies),
-        "logit_filter": _logit_filter(network, filters),
+        "logit_filter": _logit_filter(network, filters, evidence.seed),
         **_fields("restricted_loss", "restricted_accuracy", filters.restricted),
         "clusters": _clusters(network, evidence.clusters, evidence.seed),
         "patching": _patching(evidence.patching) if evidence.patching else None,
@@ -80,8 +80,9 @@ def _fields(loss: str, accuracy: str, result: Performance | None) -> dict[str, f
     return {loss: result.loss if result else None, accuracy: result.accuracy if result else None}
 
 
-def _logit_filter(network: Network, filters: LogitFilters) -> dict[str, Any]:
-    key, draws = filters.key_frequencies, filters.random_control
+def _logit_filter(network: Network, filters: KeyFilters, seed: int) -> dict[str, Any]:
+    key = filters.key_frequencies
+    draws = random_control(network, key, seed)
     bare = keep_frequencies(network, key, drop_constant=True).loss if key else None
     control = None
     if draws:

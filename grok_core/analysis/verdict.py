@@ -7,7 +7,7 @@ import torch
 
 from grok_core.analysis.clock_or_pizza import ClockOrPizza, clock_or_pizza
 from grok_core.analysis.clusters import Clusters, neuron_clusters
-from grok_core.analysis.filters import CONTROL_DRAWS, LogitFilters, restrict
+from grok_core.analysis.filters import CONTROL_DRAWS, KeyFilters, restrict, worst_control_accuracy
 from grok_core.analysis.patching import Patching
 from grok_core.analysis.spectra import neuron_logit_spectrum
 from grok_core.network.evaluation import LEARNED, Network
@@ -62,7 +62,7 @@ class Verdict:
 
 def judge(
     network: Network,
-    filters: LogitFilters,
+    filters: KeyFilters,
     clusters: Clusters,
     patched: Patching | None,
     seed: int = 0,
@@ -77,7 +77,7 @@ def judge(
         (
             generalises,
             _sparse(network, shuffled, filters),
-            _needed(filters),
+            _needed(network, filters, seed),
             _suffice(network, filters, seed),
             _clustered(clusters, neuron_clusters(shuffled)),
             _patching(patched),
@@ -101,7 +101,7 @@ def _generalises(network: Network) -> Claim:
     )
 
 
-def _sparse(network: Network, shuffled: Network, filters: LogitFilters) -> Claim:
+def _sparse(network: Network, shuffled: Network, filters: KeyFilters) -> Claim:
     large, total = filters.weight_frequencies, len(network.task.basis.frequencies)
     share, control = neuron_logit_spectrum(network).share(large), neuron_logit_spectrum(shuffled)
     return Claim(
@@ -117,16 +117,15 @@ def _sparse(network: Network, shuffled: Network, filters: LogitFilters) -> Claim
     )
 
 
-def _needed(filters: LogitFilters) -> Claim:
+def _needed(network: Network, filters: KeyFilters, seed: int) -> Claim:
     threshold = "Under 50 %, while no control loses more than one point."
     claim = Claim("needed", "The key frequencies are needed", False, _NO_KEY, "–", threshold)
     if filters.remove_key is None:
         return claim
     left, listed = filters.remove_key.accuracy, ", ".join(map(str, filters.key_frequencies))
     claim = replace(claim, measure=f"Without {listed} it gets {percent(left)} right.", value=left)
-    if filters.random_control is None:
+    if (worst := worst_control_accuracy(network, filters.key_frequencies, seed)) is None:
         return replace(claim, control="Too few other frequencies are left to draw a control from.")
-    worst = min(draw.accuracy for draw in filters.random_control)
     return replace(
         claim,
         holds=left < 0.5 and filters.unfiltered.accuracy - worst <= 0.01,
@@ -135,7 +134,7 @@ def _needed(filters: LogitFilters) -> Claim:
     )
 
 
-def _suffice(network: Network, filters: LogitFilters, seed: int) -> Claim:
+def _suffice(network: Network, filters: KeyFilters, seed: int) -> Claim:
     claim = Claim("suffice", "They suffice", False, _NO_KEY, "–", "At least 99 %.")
     if filters.restricted is None:
         return claim

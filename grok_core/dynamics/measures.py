@@ -10,9 +10,9 @@ from dataclasses import dataclass, fields
 import torch
 from torch import Tensor
 
+from grok_core.analysis.census import Census, Lines
 from grok_core.analysis.filters import answer_blocks, key_frequencies, restrict
 from grok_core.analysis.spectra import embedding_spectrum, neuron_logit_spectrum
-from grok_core.dynamics.census import Census, Lines
 from grok_core.network.evaluation import Network
 from grok_core.network.loss import score_in_place
 from grok_core.network.model import Activations

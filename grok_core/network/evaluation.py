@@ -1,6 +1,6 @@
 """A network is weights together with a task. This runs one on every input."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,7 +9,15 @@ from torch import Tensor
 
 from grok_core.errors import GrokError
 from grok_core.network.loss import Scores, score
-from grok_core.network.model import BATCH_SIZE, Activations, fold, look_up, table_rows
+from grok_core.network.model import (
+    BATCH_SIZE,
+    Tables,
+    fold,
+    linear,
+    look_up,
+    neurons_of,
+    table_rows,
+)
 from grok_core.network.task import Task
 from grok_core.network.weights import Weights
 
@@ -33,7 +41,9 @@ class Network:
     @cached_property
     def logits(self) -> Tensor:
         """[a, b, answer]. The logit of `=` is left out."""
-        logits = on_every_input(self.weights, lambda seen: seen.logits[:, : self.task.p])
+        logits = on_every_input(
+            self.weights, lambda *batch: look_up(*batch).logits[:, : self.task.p]
+        )
         if not logits.norm().isfinite():
             raise GrokError("The weights are so large that the logits overflow.")
         return logits
@@ -69,15 +79,25 @@ class Network:
         )
 
 
-def on_every_input(weights: Weights, read: Callable[[Activations], Tensor]) -> Tensor:
+def batches(weights: Weights) -> Iterator[tuple[Tables, Tensor, Tensor]]:
+    """All inputs in order: the tables, a batch's rows in them, and its [(a, b), input]."""
+    tables, numbers = fold(weights).tables, torch.arange(weights.p)
+    for pairs in torch.cartesian_prod(numbers, numbers).T.split(BATCH_SIZE, dim=1):
+        a, b = pairs
+        yield tables, table_rows(a, b, len(weights.W_Q), len(tables.scores)), pairs
+
+
+def on_every_input(weights: Weights, read: Callable[[Tables, Tensor], Tensor]) -> Tensor:
     """Gather one activation [input, channel] into a grid [a, b, channel]."""
-    p, tables = weights.p, fold(weights).tables
-    a, b = torch.cartesian_prod(torch.arange(p), torch.arange(p)).T
-    batches = table_rows(a, b, len(weights.W_Q), len(tables.scores)).split(BATCH_SIZE)
-    grid = None
-    for index, rows in enumerate(batches):
-        values = read(look_up(tables, rows))
+    p, grid = weights.p, None
+    for index, (tables, rows, _) in enumerate(batches(weights)):
+        values = read(tables, rows)
         grid = values.new_empty(p * p, values.shape[1]) if grid is None else grid
         grid[index * BATCH_SIZE :][: len(rows)] = values
     assert grid is not None
     return grid.view(p, p, -1)
+
+
+def neurons_along(weights: Weights, directions: Tensor) -> Tensor:
+    """[a, b, direction], of `directions` [direction, d_mlp]."""
+    return on_every_input(weights, lambda *batch: linear(neurons_of(*batch), directions))

@@ -38,6 +38,9 @@ class Tables:
     neurons_to_outputs: Tensor  # [output, d_mlp]
     unembed: Tensor | None  # [logit, output], unless the outputs are the logits already
     unembed_bias: Tensor | None = None  # [logit]
+    # [row, d_head]. Rows that are read only once are not worth multiplying out. These are then
+    # mixed instead, and `to_neurons` and `to_outputs` map the mixture [head · d_head] onwards.
+    values: Tensor | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,18 +99,29 @@ def fold(w: Weights, embeddings: Tensor | None = None) -> Fold:
     read_out = w.W_U if fold_W_U else torch.eye(d_model, device=equals.device)
     values_to_neurons = (w.W_O.T @ w.W_in.T).view(heads, d_head, -1)
     values_to_outputs = (w.W_O.T @ read_out).view(heads, d_head, -1)
-    to_neurons, to_outputs = values.mT @ values_to_neurons, values.mT @ values_to_outputs
-    output_bias = (resid_mid + w.b_out) @ read_out - to_outputs[:, -2].sum(0)
+
+    def table(from_values: Tensor) -> tuple[Tensor, Tensor]:
+        """With what the first offset adds over all heads."""
+        if embeddings is None:
+            by_token = values.mT @ from_values
+            return _rows(by_token), by_token[:, -2].sum(0)
+        onwards = from_values.flatten(0, 1)
+        return onwards, values[..., -2].flatten() @ onwards
+
+    to_neurons, offset_to_neurons = table(values_to_neurons)
+    to_outputs, offset_to_outputs = table(values_to_outputs)
+    output_bias = (resid_mid + w.b_out) @ read_out - offset_to_outputs
 
     tables = Tables(
         scores=_rows((query_by_W_K @ tokens.T)[..., None]).flatten(),
-        to_neurons=_rows(to_neurons),
-        to_outputs=_rows(to_outputs),
-        neuron_bias=w.b_in.addmv(w.W_in, resid_mid) - to_neurons[:, -2].sum(0),
+        to_neurons=to_neurons,
+        to_outputs=to_outputs,
+        neuron_bias=w.b_in.addmv(w.W_in, resid_mid) - offset_to_neurons,
         output_bias=_plus(output_bias, w.b_U if fold_W_U else None),
         neurons_to_outputs=read_out.T @ w.W_out,
         unembed=None if fold_W_U else w.W_U.T.contiguous(),
         unembed_bias=None if fold_W_U else w.b_U,
+        values=None if embeddings is None else _rows(values.mT).contiguous(),
     )
     return Fold(
         tables,
@@ -135,19 +149,33 @@ def table_rows(a: Tensor, b: Tensor, heads: int, row_count: int) -> Tensor:
     return torch.stack([a, b], dim=-1)[:, None] + first_rows.view(heads, 2)
 
 
-def look_up(tables: Tables, rows: Tensor) -> Activations:
+def attention(tables: Tables, rows: Tensor) -> Tensor:
     # Position comes first because a softmax along a last axis of three is not vectorised.
     scores = tables.scores.new_zeros(3, *rows.shape[:2])
     scores[:2] = tables.scores.index_select(0, rows.flatten()).view_as(rows).permute(2, 0, 1)
-    pattern = scores.softmax(0)
-    shares = by_entry(pattern)
+    return scores.softmax(0)
 
-    def mixture(table: Tensor) -> Tensor:
+
+def neurons_of(tables: Tables, rows: Tensor, shares: Tensor | None = None) -> Tensor:
+    shares = by_entry(attention(tables, rows)) if shares is None else shares
+    return _mixture(tables, tables.to_neurons, rows, shares).add_(tables.neuron_bias).relu_()
+
+
+def _mixture(tables: Tables, table: Tensor, rows: Tensor, shares: Tensor) -> Tensor:
+    if tables.values is None:
         return F.embedding_bag(rows.flatten(1), table, mode="sum", per_sample_weights=shares)
+    by_head = F.embedding_bag(
+        rows.flatten(0, 1), tables.values, mode="sum", per_sample_weights=shares.view(-1, 2)
+    )
+    return by_head.view(len(rows), -1) @ table
 
-    neurons = mixture(tables.to_neurons).add_(tables.neuron_bias).relu_()
+
+def look_up(tables: Tables, rows: Tensor) -> Activations:
+    pattern = attention(tables, rows)
+    shares = by_entry(pattern)
+    neurons = neurons_of(tables, rows, shares)
     outputs = linear(neurons, tables.neurons_to_outputs, tables.output_bias)
-    outputs += mixture(tables.to_outputs)
+    outputs += _mixture(tables, tables.to_outputs, rows, shares)
     if tables.unembed is None:
         return Activations(pattern, neurons, outputs, outputs)
     return Activations(
