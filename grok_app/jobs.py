@@ -12,7 +12,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from grok_app import shelf, trust
+from grok_app import cores, shelf, trust
 from grok_core import GrokError, Network, Settings, embedding_spectrum, train
 from grok_core.analysis.spectra import Spectrum
 from grok_core.runs.folder import holds_run
@@ -154,6 +154,7 @@ class Queue:
 
     def _work(self) -> None:
         """Until the queue is empty. `lines.py` says why no idle thread stays."""
+        cores.use_all()
         while True:
             with self._changed:
                 job = self._jobs[0]

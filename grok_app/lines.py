@@ -15,7 +15,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from grok_app import trust
+from grok_app import cores, trust
 from grok_app.words import download_line, place_in_line
 from grok_core import GrokError
 
@@ -109,6 +109,7 @@ class Line:
             _DOING.set(work := self._works[key])
         try:
             work.require_waiter(patience=0)
+            cores.use_all()
             return compute(work)
         finally:
             _DOING.set(None)

@@ -11,7 +11,7 @@ from cachetools import LRUCache, cached
 from torch import Tensor
 
 import grok_core as grok
-from grok_app import shelf
+from grok_app import cores, shelf
 from grok_app.lines import CHECKPOINTS, WHOLE_RUNS, Line, current_work
 from grok_core import Network, Run
 from grok_core.analysis import filters
@@ -47,12 +47,17 @@ def _kept(
     def decorate(compute: F) -> F:
         remembered = cached(cache, _key, lock)(compute)
 
+        def work(*args: Any) -> Any:
+            if line is CHECKPOINTS and isinstance(args[0], Checkpoint):
+                cores.leave_one_free(args[0].run.task.p)
+            return remembered(*args)
+
         @wraps(compute)
         def result(*args: Any) -> Any:
             with lock:
                 if (key := _key(*args)) in cache:
                     return cache[key]
-            return line.result((compute, key), lambda _: remembered(*args))
+            return line.result((compute, key), lambda _: work(*args))
 
         return cast("F", result)
 
@@ -195,8 +200,13 @@ def verdict(at: Checkpoint) -> Verdict:
 
 
 def _findings(at: Checkpoint) -> tuple[KeyFilters, Clusters, Patching | None]:
+    return key_filters(at), clusters(at), _key_patching(at)
+
+
+@_kept(128)
+def _key_patching(at: Checkpoint) -> Patching | None:
     key = overview(at).key_frequencies
-    return key_filters(at), clusters(at), patching(at, key, "a") if key else None
+    return grok.patching(network(at), key, per_frequency=False) if key else None
 
 
 @_kept(64)

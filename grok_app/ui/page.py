@@ -7,7 +7,7 @@ from typing import Any
 
 import streamlit as st
 
-from grok_app import results, shelf, trust
+from grok_app import cores, results, shelf, trust
 from grok_app.charts.colours import frequency_colours
 from grok_app.charts.figure import Figure
 from grok_app.jobs import QUEUE
@@ -23,6 +23,7 @@ from grok_core import Weights
 class Page:
     def __init__(self, question: str, introduction: str) -> None:
         ensure_navigation()
+        cores.leave_one_free()
         st.title(question, anchor=False)
         st.caption(introduction)
         arrived = st.session_state.get("question") != question
@@ -76,6 +77,7 @@ class CheckpointPage(Page):
         before_run()
         self.at: Checkpoint = controls.checkpoint_bar(playable)
         self.task = self.at.run.task
+        cores.leave_one_free(self.task.p)
         with st.spinner("Running the network on every input", show_time=True):
             # The last step comes first: at a large modulus only the latest network stays cached.
             self.final_frequencies = results.overview(self.at.last).key_frequencies

@@ -31,7 +31,7 @@ class Outcome:
 def outcome(network: Network, seed: int = 0) -> Outcome:
     key, clusters = key_frequencies(network), neuron_clusters(network)
     living = int(clusters.alive.sum())
-    patched = patching(network, key, seed=seed) if key else None
+    patched = patching(network, key, seed=seed, per_frequency=False) if key else None
     return Outcome(
         key_frequencies=key,
         accuracy_without_key=remove_frequencies(network, key).accuracy if key else None,

@@ -114,7 +114,11 @@ def key_subspace(network: Network, frequencies: Iterable[int]) -> Tensor:
 
 
 def patching(
-    network: Network, frequencies: Iterable[int], operand: Operand = "a", seed: int = 0
+    network: Network,
+    frequencies: Iterable[int],
+    operand: Operand = "a",
+    seed: int = 0,
+    per_frequency: bool = True,
 ) -> Patching:
     """Mean recovery over random triples, for the key subspace, its controls and each frequency."""
     chosen = network.task.basis.checked(frequencies)
@@ -149,7 +153,7 @@ def patching(
         key=recovery(basis),
         complement=recovery(basis, "complement"),
         random=recovery(basis, "random"),
-        per_frequency={k: recovery(key_subspace(network, [k])) for k in chosen},
+        per_frequency={k: recovery(key_subspace(network, [k])) for k in chosen if per_frequency},
     )
 
 

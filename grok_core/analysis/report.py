@@ -29,7 +29,7 @@ class Evidence:
     def of(cls, network: Network, step: int = 0, seed: int = 0) -> "Evidence":
         filters = key_filters(network)
         key = filters.key_frequencies
-        patched = patching(network, key, seed=seed) if key else None
+        patched = patching(network, key, seed=seed, per_frequency=False) if key else None
         found = filters, neuron_clusters(network), patched
         return cls(step, network, *found, judge(network, *found, seed), seed)
 
@@ -65,7 +65,7 @@ def report_fields(run: Run, evidence: Evidence) -> dict[str, Any]:
         "logit_filter": _logit_filter(network, filters, evidence.seed),
         **_fields("restricted_loss", "restricted_accuracy", filters.restricted),
         "clusters": _clusters(network, evidence.clusters, evidence.seed),
-        "patching": _patching(evidence.patching) if evidence.patching else None,
+        "patching": _patching(patching(network, key, seed=evidence.seed)) if key else None,
         "verdict": {
             "result": found.result,
             "summary": found.summary,
