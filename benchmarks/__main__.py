@@ -11,43 +11,28 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import ProcessPoolExecutor
 from importlib.metadata import version
 from pathlib import Path
-from statistics import median
 from typing import Annotated, Any, Literal, TypeVar
 
 import torch
 import typer
 
 import grok_core as grok
-from benchmarks import browser, commands, filter_table, library, load, progress_measures
+from benchmarks import browser, commands, controls, filter_table, library, load, progress_measures
 from benchmarks.measuring import PeakMemory, table, time_text
 from benchmarks.serving import ROOT, server
 from benchmarks.training_step import step_seconds
 from grok_core import Settings
-from grok_core.runs.folder import read_record
 
 T = TypeVar("T")
 Column = dict[str, str]
 
 _PAPER_GROK_STEP = 10_600
-_PRESSES = 3
 _TARGETS = {  # the least that each must reach, and its goal
     "Training step, against the best plain PyTorch": "3×; 5×",
     "Training step, against TransformerLens": "8×; 15×",
     "Time to 99 %, against the paper recipe there": "300×; 1,000×",
     "All filters, against a 2D transform there and back for each": "10×; 20×",
     "The same, if they share the transform there": "",
-}
-_SLIDERS = (
-    *("", "how_it_adds", "fourier", "circuit", "logit_filters", "neuron_clusters", "patching"),
-    *("training_dynamics", "seeds_and_controls", "your_model", "inside_gpt2?waves=20"),
-)
-_TOGGLES = {
-    "logit_filters": ("Remove", "Keep only"),
-    "circuit": ("Take parts out", "Heads"),
-    "training_dynamics": ("The whole run", "The three phases"),
-    "number_embeddings": ("Size", "Last digit"),
-    "inside_gpt2": ("One layer", "Every layer"),
-    "filters_and_patching": ("Digit patch", "The paper's table"),
 }
 
 
@@ -85,54 +70,11 @@ def _peers(settings: Settings, folder: Path) -> Column:
     return column | {"Our step": time_text(step["ours"])}
 
 
-def _responses(tab: Any, url: str, bare_url: str) -> str:
-    picture, bares = browser.slider_seconds(tab, f"{bare_url}?picture=1")[0], []
-
-    def cells(*times: float) -> list[str]:
-        """The bare page is timed right after each, as a shared machine's speed drifts."""
-        bares.append(browser.slider_seconds(tab, bare_url, ["ArrowLeft"])[0])
-        return [f"{taken / bares[-1]:.2f}× ({time_text(taken)})" for taken in times]
-
-    rows = [
-        (f"Slider, `/{page}`", *cells(*browser.slider_seconds(tab, f"{url}/{page}")))
-        for page in _SLIDERS
-    ] + [
-        (f"Toggle, `/{page}`", "", *cells(browser.toggle_seconds(tab, f"{url}/{page}", *labels)))
-        for page, labels in _TOGGLES.items()
-    ]
-    return (
-        f"A bare page redraws one 113 × 113 Vega-Lite heatmap in {time_text(median(bares))}, "
-        f"or a plain picture in {time_text(picture)}.\n"
-        "These are multiples of the first, on `mainline` and stored results. "
-        "They must be at most 2×, and the goal is 1.3×.\n\n"
-        + table(("", "To a new value", "To one seen before"), rows)
-    )
-
-
-def _button(tab: Any, url: str, seed: int, scratch: Path) -> str:
-    pressed = typed = training = 0.0
-    for settings in (Settings.of(seed=seed + index) for index in range(_PRESSES)):
-        pressed += browser.button_seconds(tab, url, settings)
-        typed += commands.train(settings, folder := scratch / f"typed-{settings.seed}")[0]
-        training += read_record(folder).seconds
-    return (
-        f"Over {_PRESSES} seeds it takes {pressed / typed:.2f}× the time of `grokking-lab train` "
-        f"({time_text(pressed)} against {time_text(typed)}). That must be at most 1.3×, and the "
-        f"goal is 1.1×.\nWithout the command's start-up it is {pressed / training:.2f}×, "
-        "with the browser drawing on the same cores.\n"
-    )
-
-
 def _controls(seed: int, scratch: Path) -> dict[str, str]:
-    with (
-        browser.open_tab() as tab,
-        server(scratch / "pressed") as app,
-        server(script="benchmarks/bare_page.py") as bare,
-    ):
-        return {
-            "Sliders and toggles": _responses(tab, app.url, bare.url),
-            "The Train now button": _button(tab, app.url, seed, scratch),
-        }
+    return {
+        "Sliders and toggles": controls.responses(scratch / "empty"),
+        "The Train now button": controls.button(seed, scratch),
+    }
 
 
 def _features(seed: int, scratch: Path) -> dict[str, str]:

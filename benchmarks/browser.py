@@ -1,12 +1,11 @@
 """Pages, sliders and the Train now button in real Chromium."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from statistics import median
 
-from playwright.sync_api import Page, expect, sync_playwright
+from playwright.sync_api import Browser, Page, expect, sync_playwright
 
 from benchmarks.serving import installed_chromium
 from grok_core import Settings
@@ -43,10 +42,15 @@ document.querySelector("[data-test-script-state=notRunning] [data-testid=stEleme
 def open_tab() -> Iterator[Page]:
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=installed_chromium())
-        tab = browser.new_page(viewport={"width": 1440, "height": 900})
-        tab.set_default_timeout(600_000)
-        tab.add_init_script(_WATCH)
-        yield tab
+        yield new_tab(browser)
+
+
+def new_tab(browser: Browser) -> Page:
+    """In a window of its own, since a tab behind another draws only once a second."""
+    tab = browser.new_page(viewport={"width": 1440, "height": 900})
+    tab.set_default_timeout(600_000)
+    tab.add_init_script(_WATCH)
+    return tab
 
 
 def until_drawn(tab: Page, action: Callable[[], object]) -> float:
@@ -63,21 +67,6 @@ def page_seconds(tab: Page, address: str) -> dict[str, float]:
     return {
         link.inner_text().split("\n")[-1]: until_drawn(tab, link.click) for link in (*others, first)
     }
-
-
-def slider_seconds(
-    tab: Page, address: str, keys: Sequence[str] = ("ArrowLeft", "ArrowRight")
-) -> list[float]:
-    """To values that nobody has seen, and back over the same ones."""
-    until_drawn(tab, lambda: tab.goto(address))
-    slider = tab.get_by_role("slider").first
-    return [median(until_drawn(tab, partial(slider.press, key)) for _ in range(5)) for key in keys]
-
-
-def toggle_seconds(tab: Page, address: str, *labels: str) -> float:
-    until_drawn(tab, lambda: tab.goto(address))
-    toggles = [tab.get_by_test_id("stMain").get_by_text(label, exact=True) for label in labels]
-    return median(until_drawn(tab, toggle.first.click) for toggle in toggles * 3)
 
 
 def button_seconds(tab: Page, url: str, settings: Settings) -> float:

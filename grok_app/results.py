@@ -18,17 +18,17 @@ from grok_core.analysis import filters
 from grok_core.analysis.ablations import CircuitAblations
 from grok_core.analysis.clock_or_pizza import ClockOrPizza
 from grok_core.analysis.clusters import ClusterAblation, Clusters
-from grok_core.analysis.filters import KeyFilters, LogitFilters
+from grok_core.analysis.filters import KeyFilters
 from grok_core.analysis.heads import Head
 from grok_core.analysis.outcome import Outcome
 from grok_core.analysis.patching import Operand, Patching
 from grok_core.analysis.readout import ReadOff
 from grok_core.analysis.report import Evidence
 from grok_core.analysis.spectra import Circle, Spectrum
-from grok_core.analysis.verdict import Verdict, judge
+from grok_core.analysis.verdict import Verdict
 from grok_core.dynamics.measures import ProgressMeasures, spread_steps
 from grok_core.lm.embeddings import BUNDLED_MODELS, NumberEmbeddings, number_embeddings
-from grok_core.network.loss import Scores
+from grok_core.network.loss import Performance, Scores
 from grok_core.runs.folder import saved_at
 from grok_core.runs.stored_results import read_result
 
@@ -151,8 +151,8 @@ def key_filters(at: Checkpoint) -> KeyFilters:
 
 
 @_kept(128)
-def logit_filters(at: Checkpoint) -> LogitFilters:
-    return filters.with_control(network(at), key_filters(at))
+def random_control(at: Checkpoint) -> tuple[Performance, ...] | None:
+    return filters.random_control(network(at), key_filters(at).key_frequencies)
 
 
 @_kept(8 * _MEGABYTE, lambda found: found.idealised.coefficients.nbytes + 2**16)
@@ -191,16 +191,12 @@ def clock_or_pizza(at: Checkpoint) -> ClockOrPizza:
 
 
 def evidence(at: Checkpoint) -> Evidence:
-    return Evidence(at.step, network(at), *_findings(at), verdict(at))
+    return Evidence(at.step, network(at), key_filters(at), clusters(at), _key_patching(at))
 
 
 @_kept(128)
 def verdict(at: Checkpoint) -> Verdict:
-    return judge(network(at), *_findings(at))
-
-
-def _findings(at: Checkpoint) -> tuple[KeyFilters, Clusters, Patching | None]:
-    return key_filters(at), clusters(at), _key_patching(at)
+    return evidence(at).verdict
 
 
 @_kept(128)

@@ -16,43 +16,16 @@ page = CheckpointPage(
     "its *logits*, and see what happens to the answers.",
 )
 with st.spinner("Removing each frequency in turn", show_time=True):
-    filters = results.logit_filters(page.at)
-key, control = filters.key_frequencies, filters.random_control
-
-bars = [Bar.of_loss("nothing removed", NEUTRAL, filters.unfiltered)]
-if filters.remove_key and filters.keep_key and filters.restricted:
-    bars.append(Bar.of_loss("key removed", ACCENT, filters.remove_key))
-    against = "There are too few others for a random control."
-    if control:
-        bars.append(Bar.of_loss("control: others removed", NEUTRAL, *control))
-        worst = percent(min(draw.accuracy for draw in control))
-        against = f"Without as many others, drawn at random, it gets {worst} at worst."
-    bars.append(Bar.of_loss("only key kept", ACCENT, filters.keep_key))
-    bars.append(Bar.of_loss("only the answer's waves", ACCENT, filters.restricted))
-    page.headline(
-        f"Without **{frequencies_text(key)}** it gets **{percent(filters.remove_key.accuracy)}** "
-        f"of all inputs right, and with nothing else **{percent(filters.keep_key.accuracy)}**. "
-        f"{against}"
-    )
-else:
-    page.headline("It has no key frequencies, so there is no set to remove or keep.")
-
-left, right = st.columns([6, 5]) if key else (st.container(), None)
-with left:
+    filters = results.key_filters(page.at)
+key, finding = filters.key_frequencies, st.container()
+each, together = st.columns([6, 5]) if key else (st.container(), finding)
+with each:
     page.chart(
         "Remove one frequency",
         removal_bars(filters, page.colours(key)),
         "Each bar runs from the network's own loss to the loss without that frequency. One that "
         "doubles the loss is needed.",
     )
-if right:
-    with right:
-        page.chart(
-            "Remove or keep them all",
-            loss_bars(bars),
-            "Right is worse and left is better. The control is the median of 100 draws, with their "
-            "range in pink.",
-        )
 predicted, needed = filters.weight_frequencies, filters.needed_frequencies
 if unconfirmed := [k for k in predicted if k not in needed]:
     st.caption(f"Over the threshold in W_L but not needed: {frequencies_text(unconfirmed)}.")
@@ -79,6 +52,38 @@ with left:
     else:
         scores = remove_frequencies(network, chosen)
 show_effect(page, scores, filters.unfiltered, "unfiltered", left, right)
+
+# The control takes longest, so it comes last, while the browser draws the rest.
+if filters.remove_key and filters.keep_key and filters.restricted:
+    with together, st.spinner("Removing others at random", show_time=True):
+        control = results.random_control(page.at)
+    bars = [
+        Bar.of_loss("nothing removed", NEUTRAL, filters.unfiltered),
+        Bar.of_loss("key removed", ACCENT, filters.remove_key),
+        *([Bar.of_loss("control: others removed", NEUTRAL, *control)] if control else []),
+        Bar.of_loss("only key kept", ACCENT, filters.keep_key),
+        Bar.of_loss("only the answer's waves", ACCENT, filters.restricted),
+    ]
+    with together:
+        page.chart(
+            "Remove or keep them all",
+            loss_bars(bars),
+            "Right is worse and left is better. The control is the median of 100 draws, with their "
+            "range in pink.",
+        )
+    against = "There are too few others for a random control."
+    if control:
+        worst = percent(min(draw.accuracy for draw in control))
+        against = f"Without as many others, drawn at random, it gets {worst} at worst."
+    story = (
+        f"Without **{frequencies_text(key)}** it gets **{percent(filters.remove_key.accuracy)}** "
+        f"of all inputs right, and with nothing else **{percent(filters.keep_key.accuracy)}**. "
+        f"{against}"
+    )
+else:
+    story = "It has no key frequencies, so there is no set to remove or keep."
+with finding:
+    page.headline(story)
 
 page.working(
     """

@@ -14,27 +14,9 @@ page = CheckpointPage(
     before_run=bringing.file_input,
 )
 at = page.at
-with st.spinner("Running every test", show_time=True):
+top = st.container()
+with top, st.spinner("Running every test", show_time=True):
     evidence = results.evidence(at)
-found = evidence.verdict
-
-badge = {"yes": "green-badge[Yes]", "mixed": "orange-badge[Mixed]", "no": "red-badge[No]"}
-example = " This is a bundled run, until you bring your own." if shelf.is_bundled(at.folder) else ""
-page.headline(f":{badge[found.result]} {found.summary}{example}")
-if at.run.notes:
-    st.caption(plain(" ".join(at.run.notes)))
-marks = {True: ":green[**✓&nbsp;yes**]", False: ":red[**✗&nbsp;no**]", None: ""}
-rows = [
-    (
-        f"**{claim.claim}** {marks[claim.holds]}  \n:gray[{claim.threshold}]",
-        claim.measure,
-        claim.control,
-    )
-    for claim in found.claims
-]
-table = pd.DataFrame(rows, columns=["Claim, and what it needs", "Measure", "Control"])
-st.table(table.map(unbroken), border="horizontal", hide_index=True)
-
 with st.container(horizontal=True, vertical_alignment="center"):
     bringing.download_buttons(at)
     next_page("patching", "Patch it yourself")
@@ -45,6 +27,29 @@ for index, (title, (figure, how)) in enumerate(charts(at.run, evidence).items())
         columns = st.columns(2)
     with columns[index % 2]:
         page.chart(title, figure, how, 230)
+
+# The verdict's own controls come last, while the browser draws the evidence.
+with top, st.spinner("Running the controls", show_time=True):
+    found = results.verdict(at)
+with top:
+    badge = {"yes": "green-badge[Yes]", "mixed": "orange-badge[Mixed]", "no": "red-badge[No]"}
+    example = (
+        " This is a bundled run, until you bring your own." if shelf.is_bundled(at.folder) else ""
+    )
+    page.headline(f":{badge[found.result]} {found.summary}{example}")
+    if at.run.notes:
+        st.caption(plain(" ".join(at.run.notes)))
+    marks = {True: ":green[**✓&nbsp;yes**]", False: ":red[**✗&nbsp;no**]", None: ""}
+    rows = [
+        (
+            f"**{claim.claim}** {marks[claim.holds]}  \n:gray[{claim.threshold}]",
+            claim.measure,
+            claim.control,
+        )
+        for claim in found.claims
+    ]
+    table = pd.DataFrame(rows, columns=["Claim, and what it needs", "Measure", "Control"])
+    st.table(table.map(unbroken), border="horizontal", hide_index=True)
 
 page.working(
     """

@@ -8,7 +8,9 @@ from browsing import charts, expect, expect_page, open_from_menu, server
 from examples import SOLVED
 from hand_built import fourier_network
 
-from grok_core import export, open_run
+from grok_core import embedding_spectrum, export, open_run
+from grok_core.dynamics.measures import ProgressMeasures
+from grok_core.runs.stored_results import read_result
 
 # Each page's address, its name in the menu and its number of charts.
 PAGES = [
@@ -97,10 +99,48 @@ def test_a_heatmap_cell_has_a_tooltip(tab, url):
     )
 
 
+def tooltip_at(tab, chart, share):
+    """`share` of the way across the chart's plot."""
+    sheet = charts(tab).nth(chart).locator('.mark-rect path[fill="transparent"]').first
+    sheet.scroll_into_view_if_needed()
+    box = sheet.bounding_box()
+    x, y = box["x"] + box["width"] * share, box["y"] + box["height"] / 2
+    tab.mouse.move(x - 0.2, y)
+    tab.mouse.move(x, y, steps=3)
+    return expect(tab.locator("#vg-tooltip-element"))
+
+
+def test_a_tooltip_reads_every_line_at_the_pointer_also_after_new_data(tab, url):
+    found = read_result("progress-mainline", [ProgressMeasures])
+
+    def reading(step):
+        row = list(found.steps).index(step)
+        sizes = found.cluster_sizes[row, [13, 34]].int().tolist()
+        return re.compile(rf"^14\s*{sizes[0]} at step {step:,}\s*35\s*{sizes[1]} at step {step:,}")
+
+    tab.goto(f"{url}/training_dynamics")
+    expect_page(tab, "Training dynamics", 10)
+    tooltip_at(tab, 5, 0.995).to_have_text(reading(16_000))
+    tab.get_by_text("The whole run", exact=True).click()
+    expect(charts(tab).nth(5)).to_contain_text("40,000")
+    tooltip_at(tab, 5, 0.75).to_have_text(reading(30_000))
+    tooltip_at(tab, 5, 0.125).to_have_text(reading(5000))
+
+
+def test_a_tooltip_reads_the_nearest_bar_however_low(tab, url, mainline):
+    norms = embedding_spectrum(mainline.at()).norms
+    tab.goto(f"{url}/fourier")
+    expect_page(tab, "Fourier", 4)
+    for k in (14, 20):
+        tooltip_at(tab, 0, (k - 0.4) / 56.2).to_have_text(
+            re.compile(rf"^frequency\s*{k}\s*norm\s*{norms[k - 1]:.3g}")
+        )
+
+
 def test_clicking_a_neuron_opens_it(tab, url):
     tab.goto(f"{url}/neuron_clusters")
     expect_page(tab, "Neuron clusters", 6)
-    dot = tab.locator('[aria-label*="neuron: 511"]')
+    dot = charts(tab).first.locator(".mark-symbol path").last
     dot.click(force=True)
     expect(tab).to_have_url(re.compile(r"neuron=511$"))
     expect(tab.get_by_test_id("stNumberInputField")).to_have_value("511")

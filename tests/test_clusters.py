@@ -7,7 +7,10 @@ from hand_built import DEAD_NEURONS, NEURONS_PER_FREQUENCY, fourier_network
 from reference import dense_ablation, dense_explained, dense_grids, dense_keep, dense_loss
 
 import grok_core as grok
+from grok_core.analysis.census import Census, Lines
 from grok_core.analysis.clusters import idealise
+from grok_core.network.evaluation import batches
+from grok_core.network.model import neurons_of
 
 solved = pytest.mark.parametrize(("task", "frequencies"), SOLVED, ids=SOLVED_IDS)
 # At the frequency without a sine, some of the hand-built neurons' phases cancel.
@@ -73,3 +76,27 @@ def test_one_neurons_grid_and_its_idealised_form(task, frequencies):
     assert torch.allclose(grid.double(), dense[..., 0], atol=1e-5)
     expected = dense_keep(task, dense, frequencies[:1])[..., 0]
     assert torch.allclose(idealise(network, grid, frequencies[0]).double(), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "task", [grok.Task(12), grok.Task(71, "mul"), grok.Task(9, "sub")], ids=str
+)
+def test_line_sums_give_every_block_of_a_grid(task):
+    network = random_network(task)
+    census = Census(task, network.weights)
+    for tables, rows, pairs in batches(network.weights):
+        census.add(Lines(task, *pairs), neurons_of(tables, rows))
+    found = census.blocks(task.basis.frequencies).coefficients
+    expected = task.basis.blocks(dense_grids(network)[0].float(), task.basis.frequencies)
+    assert (found - expected.coefficients).abs().max() < 1e-5 * found.abs().max()
+
+
+def test_a_large_bias_hides_no_cluster_and_a_constant_neuron_is_dead():
+    network = fourier_network(*SOLVED[0])
+    w, living = network.weights, grok.neuron_clusters(network).alive
+    lifts = [replace(w, b_in=w.b_in + lift) for lift in (20, 2000)]
+    low, high = (grok.neuron_clusters(grok.Network(each, network.task)) for each in lifts)
+    assert torch.allclose(low.explained[living], high.explained[living], atol=1e-3)
+    assert high.alive[living].all()
+    constant = replace(lifts[0], W_in=0 * w.W_in)
+    assert not grok.neuron_clusters(grok.Network(constant, network.task)).alive.any()

@@ -56,6 +56,27 @@ def test_many_removals_at_once_match_one_at_a_time(mainline, monkeypatch, step):
     assert [each.accuracy for each in found] == [each.accuracy for each in expected]
 
 
+def test_losses_too_small_for_float32_survive_many_removals_at_once(monkeypatch):
+    network = fourier_network(*SOLVED[0])
+    network = network.with_logits(network.logits * -200 / network.scores.odds_against.max())
+    together = grok.logit_filters(network).remove_one
+    monkeypatch.setattr(filters, "SMALL_CHANGE", -1)
+    alone = grok.logit_filters(network).remove_one
+    assert 0 < min(each.loss for each in alone.values()) < 1e-80
+    assert [each.loss for each in together.values()] == pytest.approx(
+        [each.loss for each in alone.values()], rel=1e-3, abs=0
+    )
+
+
+@pytest.mark.parametrize("step", [9750, 10_750, 11_500, 40_000])
+@pytest.mark.parametrize("frequencies", [(14, 35, 41, 42, 52), (14, 35)])
+def test_the_worst_control_is_found_without_filtering_every_draw(mainline, step, frequencies):
+    network = mainline.at(step)
+    worst = min(draw.accuracy for draw in random_control(network, frequencies))
+    assert filters.worst_control_accuracy(network, frequencies) == worst
+    assert filters.worst_control_accuracy(network, ()) is None
+
+
 def test_filters_match_when_the_grid_takes_several_chunks():
     task = Task(90)
     network = random_network(task)

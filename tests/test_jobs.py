@@ -49,6 +49,13 @@ def test_jobs_take_turns_and_stop_saves_the_run(queue, submit):
     assert not second.folder.exists()
 
 
+def test_an_empty_queue_keeps_no_thread_and_starts_again(queue, submit):
+    for name in "ab":
+        job = submit(SHORT, name)
+        wait_until(lambda: all(thread.name != "training" for thread in threading.enumerate()))
+        assert (len(queue), record(job).steps) == (0, 20)
+
+
 def test_a_long_run_lets_others_by_and_ends_as_if_it_had_not(queue, submit, monkeypatch, tmp_path):
     monkeypatch.setattr(jobs, "SECONDS_PER_TURN", 0.02)
     endless, other = (

@@ -2,9 +2,10 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+import torch
 from conftest import wait_until
 
-from grok_app import lines, trust
+from grok_app import cores, lines, trust
 from grok_app.lines import Line
 from grok_core import GrokError
 
@@ -74,3 +75,25 @@ def test_work_can_ask_for_more_work_and_its_errors_reach_the_visitor():
     with pytest.raises(ZeroDivisionError):
         line.result("outer", lambda _: line.result("inner", lambda _: 1 / 0))
     assert line.result("outer", lambda _: line.result("inner", lambda _: 7)) == 7
+
+
+def test_an_empty_line_keeps_no_thread():
+    line = Line("test")
+    for key in range(20):
+        worker = line.result(key, lambda _: threading.current_thread())
+    worker.join(30)
+    assert not worker.is_alive()
+
+
+def test_each_thread_keeps_its_own_share_of_the_cores(monkeypatch):
+    monkeypatch.setattr(cores, "_ALL", 3)
+
+    def count(thread, choose=lambda: None):
+        return thread.submit(lambda: choose() or torch.get_num_threads()).result()
+
+    before = torch.get_num_threads()
+    with ThreadPoolExecutor(1) as training, ThreadPoolExecutor(1) as page:
+        training.submit(cores.use_all).result()
+        assert (count(page, cores.leave_one_free), count(training)) == (2, 3)
+        assert count(page, lambda: cores.leave_one_free(359)) == 3
+    torch.set_num_threads(before)

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 import torch
-from examples import SOLVED, SOLVED_IDS, random_network, seeds, tasks
+from examples import SOLVED, SOLVED_IDS, noisy_network, random_network, seeds, tasks
 from hand_built import fourier_network
 from hypothesis import given
 from hypothesis import strategies as st
@@ -78,3 +78,12 @@ def test_recovery_is_undefined_where_the_network_cannot_tell_inputs_apart():
 def test_a_bad_patch_names_its_cause(arguments, cause):
     with pytest.raises(grok.GrokError, match=cause):
         grok.patch(random_network(grok.Task(13, "mul")), *arguments)
+
+
+def test_leaving_out_single_frequencies_changes_nothing_else():
+    network, frequencies = noisy_network(*SOLVED[0]), SOLVED[0][1]
+    whole = grok.patching(network, frequencies)
+    assert tuple(whole.per_frequency) == tuple(frequencies)
+    assert grok.patching(network, frequencies, per_frequency=False) == replace(
+        whole, per_frequency={}
+    )

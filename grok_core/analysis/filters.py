@@ -47,10 +47,7 @@ class LogitFilters(KeyFilters):
 
 
 def logit_filters(network: Network, seed: int = 0) -> LogitFilters:
-    return with_control(network, key_filters(network), seed)
-
-
-def with_control(network: Network, filters: KeyFilters, seed: int = 0) -> LogitFilters:
+    filters = key_filters(network)
     control = random_control(network, filters.key_frequencies, seed)
     return LogitFilters(**vars(filters), random_control=control)
 

@@ -1,6 +1,7 @@
 """Every measure of one checkpoint, as plain JSON values. The command line's docs list them."""
 
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from statistics import median
 from typing import Any
 
@@ -22,7 +23,6 @@ class Evidence:
     filters: KeyFilters
     clusters: Clusters
     patching: Patching | None
-    verdict: Verdict
     seed: int = 0
 
     @classmethod
@@ -30,8 +30,11 @@ class Evidence:
         filters = key_filters(network)
         key = filters.key_frequencies
         patched = patching(network, key, seed=seed, per_frequency=False) if key else None
-        found = filters, neuron_clusters(network), patched
-        return cls(step, network, *found, judge(network, *found, seed), seed)
+        return cls(step, network, filters, neuron_clusters(network), patched, seed)
+
+    @cached_property
+    def verdict(self) -> Verdict:
+        return judge(self.network, self.filters, self.clusters, self.patching, self.seed)
 
 
 def verdict(network: Network, seed: int = 0) -> Verdict:
