@@ -20,11 +20,12 @@ import torch
 from torch import Tensor
 
 from grok_core.errors import require_whole_number
+from grok_core.products import linear
 
 CONSTANT, COS, SIN = range(3)
 
-# Transforms work on slices of this size, so that their scratch space stays below the grid's own.
-_SLICE = 32
+# Transforms work on slabs of about this many values or channels, which stay in the cache.
+_SLAB, _CHANNELS = 2**21, 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,23 +114,25 @@ class Basis:
     def blocks(self, grid: Tensor, frequencies: Iterable[int]) -> Blocks:
         """Project [a, b, channel] on the blocks of `frequencies`, in ascending order."""
         waves = self.waves_of(frequencies)
-        size, _, channels = grid.shape
-        rows = grid.flatten(1)
-        constant_in_a = (self.constant @ rows).view(size, channels)
-        coefficients = grid.new_empty(len(waves), 3, 3, channels)
-        for part, out in zip(waves.split(_SLICE), coefficients.split(_SLICE), strict=True):
-            along_a = (part[:, COS:].flatten(0, 1) @ rows).view(len(part), 2, size, channels)
-            out[:, CONSTANT] = part @ constant_in_a
-            out[:, COS:] = part[:, None] @ along_a
+        channels = grid.shape[2]
+        along_a = torch.cat([self.constant[None], waves[:, COS:].flatten(0, 1)])
+        coefficients = grid.new_zeros(len(waves), 3, 3, channels)
+        width = max(1, _SLAB // (len(along_a) * channels))
+        for slab, along_b in zip(grid.split(width, 1), waves.split(width, 2), strict=True):
+            partial = (along_a @ slab.flatten(1)).view(len(along_a), -1, channels)
+            coefficients[:, CONSTANT] += along_b @ partial[0]
+            coefficients[:, COS:] += along_b[:, None] @ partial[1:].unflatten(0, (len(waves), 2))
         coefficients[:, CONSTANT, CONSTANT] = 0
         return Blocks(waves, coefficients)
 
-    def power_2d(self, grid: Tensor) -> Tensor:
-        """Sum of squares of [a, b, channel] by [frequency of a, frequency of b], both from 0."""
+    def power_2d(self, grid: Tensor, unit: float = 1) -> Tensor:
+        """Sum of squares of [a, b, channel] / `unit`, by [frequency of a, of b], both from 0."""
         size = len(grid)
         rows = torch.cat([self.constant[None], 0 * self.constant[None], *self.waves[:, COS:]])
-        power = [
-            (rows @ (part @ grid.flatten(1)).view(len(part), size, -1)).norm(dim=-1).square()
-            for part in rows.split(_SLICE)
-        ]
-        return torch.cat(power).view(len(rows) // 2, 2, -1, 2).sum((1, 3))
+        power = grid.new_zeros(len(rows), len(rows))
+        for slab in grid.split(_CHANNELS, -1):
+            by_channel = slab.permute(2, 0, 1).contiguous() / unit
+            in_b = linear(by_channel.view(-1, size), rows).view(len(by_channel), size, -1)
+            in_both = linear(in_b.mT.reshape(-1, size), rows)
+            power += in_both.square_().view(-1, len(rows), len(rows)).sum(0)
+        return power.T.reshape(len(rows) // 2, 2, -1, 2).sum((1, 3))

@@ -59,3 +59,11 @@ def test_a_product_of_waves_lands_in_its_own_cell():
 def test_a_frequency_that_the_cycle_lacks_is_refused(frequency):
     with pytest.raises(GrokError, match="frequency must be a whole number from 1 to 56"):
         Task().basis.waves_of([frequency])
+
+
+def test_blocks_are_the_same_from_several_slabs(monkeypatch):
+    basis = Basis.over(range(20))
+    grid = torch.randn(20, 20, 5, generator=torch.Generator().manual_seed(0))
+    whole = basis.blocks(grid, basis.frequencies).coefficients
+    monkeypatch.setattr("grok_core.fourier._SLAB", 3 * 21 * 5)
+    assert torch.allclose(basis.blocks(grid, basis.frequencies).coefficients, whole, atol=1e-5)

@@ -85,7 +85,8 @@ def embedding_circle(network: Network, frequency: int) -> Circle:
 
 def spectrum_2d(network: Network, grid: Tensor) -> Tensor:
     """Shares of the variance of [a, b, channel], by [frequency of a, frequency of b], from 0."""
-    power = network.task.basis.power_2d(grid / grid.abs().max().clamp_min(1e-30))
+    lowest, highest = grid.aminmax()
+    power = network.task.basis.power_2d(grid, max(-lowest.item(), highest.item(), 1e-30))
     constant, power[0, 0] = power[0, 0].item(), 0
     varies = power.sum() > 1e-10 * constant  # anything less is the constant's rounding error
     return power / power.sum() if varies else torch.zeros_like(power)

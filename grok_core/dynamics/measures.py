@@ -15,7 +15,7 @@ from grok_core.analysis.filters import answer_blocks, key_frequencies, restrict
 from grok_core.analysis.spectra import embedding_spectrum, neuron_logit_spectrum
 from grok_core.network.evaluation import Network
 from grok_core.network.loss import score_in_place
-from grok_core.network.model import Activations
+from grok_core.network.model import BATCH_SIZE, Activations
 from grok_core.network.weights import Weights
 from grok_core.runs.run import Run
 from grok_core.training.gradients import FullBatchGradient
@@ -53,10 +53,10 @@ def progress_measures(
     key, rows = key_frequencies(last), []
     sets = [torch.ones_like(run.task.on_cycle)] if seen is None else [seen, ~seen]
     passes = [_Pass(last, pairs) for pairs in sets]
-    del last
+    logits = last.logits  # each step overwrites them, since fresh memory is slow at this size
     with tuned_cpu():
         for step in steps:
-            rows.append(_measured(run.at(step), key, seen, passes))
+            rows.append(_measured(run.at(step), key, seen, passes, logits))
             on_progress(len(rows) / len(steps))
     names = (field.name for field in fields(ProgressMeasures)[2:])
     columns = (
@@ -72,14 +72,17 @@ def spread_steps(run: Run, most: int) -> list[int]:
 
 def excluded_losses(network: Network, frequencies: Iterable[int], pairs: Tensor) -> Tensor:
     """On the `pairs` [a, b]: without the answer's waves at all the frequencies, then at each."""
-    a, b = pairs.nonzero().T
-    logits, blocks = network.logits[a, b], answer_blocks(network, frequencies)
-    answers, total, losses = network.task.answers[a, b], torch.zeros_like(logits), []
-    for row in range(len(blocks.waves)):
-        waves = blocks.take([row]).at(a, b)
-        total += waves
-        losses.append(score_in_place(logits - waves, answers)[0].loss)
-    return torch.tensor([score_in_place(logits - total, answers)[0].loss, *losses])
+    blocks = answer_blocks(network, frequencies)
+    sums = torch.zeros(1 + len(blocks.waves), dtype=torch.float64)
+    for a, b in pairs.nonzero().T.split(BATCH_SIZE, dim=1):
+        logits, answers = network.logits[a, b], network.task.answers[a, b]
+        without_all = logits.clone()
+        for row in range(len(blocks.waves)):
+            waves = blocks.take([row]).at(a, b)
+            without_all -= waves
+            sums[1 + row] += score_in_place(logits - waves, answers)[0].losses.sum()
+        sums[0] += score_in_place(without_all, answers)[0].losses.sum()
+    return (sums / pairs.sum()).float()
 
 
 def gini(network: Network) -> tuple[float, float]:
@@ -116,9 +119,13 @@ class _Pass:
 
 
 def _measured(
-    network: Network, key: tuple[int, ...], seen: Tensor | None, passes: Sequence[_Pass]
+    network: Network,
+    key: tuple[int, ...],
+    seen: Tensor | None,
+    passes: Sequence[_Pass],
+    logits: Tensor,
 ) -> dict[str, Tensor]:
-    logits, census = torch.empty([network.task.p] * 3), Census(network.task, network.weights)
+    census = Census(network.task, network.weights)
     gradients = [each.gradient(network.weights, logits, census) for each in passes]
     network = network.with_logits(logits)
     gini_W_E, gini_W_L = gini(network)

@@ -13,13 +13,13 @@ from grok_core.network.model import (
     BATCH_SIZE,
     Tables,
     fold,
-    linear,
     look_up,
     neurons_of,
     table_rows,
 )
 from grok_core.network.task import Task
 from grok_core.network.weights import Weights
+from grok_core.products import linear
 
 # The accuracy at which a set of inputs counts as learned: memorised if trained on, else grokked.
 LEARNED = 0.99

@@ -23,6 +23,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from grok_core.network.weights import Weights
+from grok_core.products import linear
 
 # Inputs per pass. Their neurons then fit the processor's last cache, whatever the modulus.
 BATCH_SIZE = 4096
@@ -186,19 +187,6 @@ def look_up(tables: Tables, rows: Tensor) -> Activations:
 def by_entry(pattern: Tensor) -> Tensor:
     """The attention to a and to b, interleaved like the rows: [input, head · operand]."""
     return torch.view_as_real(torch.complex(pattern[0], pattern[1])).flatten(1)
-
-
-def linear(inputs: Tensor, matrix: Tensor, bias: Tensor | None = None) -> Tensor:
-    """`F.linear`, as a channels-last 1×1 convolution on a CPU.
-
-    That is the public way to oneDNN's kernels, which beat torch's default ones on AMD processors.
-    """
-    if not inputs.is_cpu:
-        return F.linear(inputs, matrix, bias)
-    image = inputs.view(1, len(inputs), 1, -1).permute(0, 3, 1, 2)
-    # Dilation does nothing to a 1×1 kernel. Without it, a single thread is denied oneDNN.
-    product = F.conv2d(image, matrix[..., None, None], bias, dilation=(1, 2))
-    return product[0, :, :, 0].T.contiguous()
 
 
 def _plus(values: Tensor, bias: Tensor | None) -> Tensor:

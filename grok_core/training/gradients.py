@@ -21,11 +21,11 @@ from grok_core.network.model import (
     Tables,
     by_entry,
     fold,
-    linear,
     look_up,
     table_rows,
 )
 from grok_core.network.weights import Weights
+from grok_core.products import linear
 
 # Inputs are ordered in runs of this many values of b, whose rows then stay in a core's own cache.
 _TILE = 16
