@@ -53,7 +53,9 @@ if problem:
 
 if job:
     buttons.button("Stop", icon=":material/stop:", width=150, on_click=job.stop.set)
-    going_on = "when you leave" if job.trusted else "on other pages, until you close this tab"
+    going_on = (
+        "when you leave" if job.trusted else "while you read other pages, until you close this tab"
+    )
     buttons.caption(f"Training on {job.settings.task}. It goes on {going_on}.")
     show_live(page, job)
 else:
