@@ -7,7 +7,7 @@ from grok_app import draw
 from grok_app.charts.figure import Figure
 from grok_core import Run
 from grok_core.analysis.report import Evidence
-from grok_core.analysis.verdict import Claim
+from grok_core.analysis.verdict import Claim, Verdict
 
 _STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; color: #1d2130; max-width: 70rem; margin: 2rem auto;
@@ -21,7 +21,7 @@ figure { margin: 0 } svg { width: 100%; height: auto } small { color: #555c6e }
 """
 
 
-def html_report(run: Run, evidence: Evidence) -> str:
+def html_report(run: Run, evidence: Evidence, verdict: Verdict) -> str:
     title = escape(f"{run.name}, step {evidence.step:,}")
     headings = "".join(f"<th>{h}</th>" for h in ("Claim", "Holds", "Measure", "Control", "Needs"))
     figures = "".join(
@@ -37,8 +37,8 @@ def html_report(run: Run, evidence: Evidence) -> str:
 <style>{_STYLE}</style>
 <h1>{title}</h1>
 <p>{escape(" ".join([f"The task is {run.task}.", *run.notes]))}</p>
-<h2>{escape(evidence.verdict.summary)}</h2>
-<table><tr>{headings}</tr>{"".join(map(_row, evidence.verdict.claims))}</table>
+<h2>{escape(verdict.summary)}</h2>
+<table><tr>{headings}</tr>{"".join(map(_row, verdict.claims))}</table>
 <h2>The evidence</h2>
 <main>{figures}</main>
 <p><small>Made by Grokking Lab, after Nanda et al. 2023 (arXiv 2301.05217).</small></p>

@@ -15,7 +15,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from grok_app import cores, trust
+from grok_app import cores, memory, trust
 from grok_app.words import download_line, place_in_line
 from grok_core import GrokError
 
@@ -110,6 +110,7 @@ class Line:
         try:
             work.require_waiter(patience=0)
             cores.use_all()
+            memory.limit_growth()
             return compute(work)
         finally:
             _DOING.set(None)

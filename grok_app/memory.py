@@ -13,6 +13,8 @@ _MEMBERSHIP, _GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 _LIMIT_FILES = {"": "memory.max", "memory": "memory.limit_in_bytes"}
 _GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
+_SLACK = 40 * 2**20  # above an analysis's scratch memory, which is slow to get back
+_trimmed_size = 0
 
 
 def share_freed_memory() -> None:
@@ -24,8 +26,20 @@ def share_freed_memory() -> None:
 
 
 def return_freed_memory() -> None:
+    global _trimmed_size
     if _GLIBC:
         _GLIBC.malloc_trim(0)
+    _trimmed_size = _size()
+
+
+def limit_growth() -> None:
+    """Freed tensors leave holes that glibc rarely fills again, so they are handed back in time."""
+    if _size() > _trimmed_size + _SLACK:
+        return_freed_memory()
+
+
+def _size() -> int:
+    return psutil.Process().memory_info().rss
 
 
 def require_room(megabytes: int, purpose: str) -> None:
@@ -38,7 +52,7 @@ def require_room(megabytes: int, purpose: str) -> None:
 
 def room() -> int:
     """In bytes. A container sees all of its machine's memory, so its own limits count too."""
-    used = psutil.Process().memory_info().rss
+    used = _size()
     free = psutil.virtual_memory().available + psutil.swap_memory().free
     return min([free, *(limit - used for limit in _limits())])
 

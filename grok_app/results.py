@@ -120,7 +120,7 @@ def _network_bytes(network: Network) -> int:
     return 4 * network.task.p**3 + sum(w.nbytes for w in network.weights.tensors().values())
 
 
-@_kept(64 * _MEGABYTE, _network_bytes)
+@_kept(48 * _MEGABYTE, _network_bytes)
 def network(at: Checkpoint) -> Network:
     found = at.run.at(at.step)
     _ = found.scores  # now, in line, and not later in a visitor's own thread

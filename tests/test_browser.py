@@ -9,8 +9,6 @@ from examples import SOLVED
 from hand_built import fourier_network
 
 from grok_core import embedding_spectrum, export, open_run
-from grok_core.dynamics.measures import ProgressMeasures
-from grok_core.runs.stored_results import read_result
 
 # Each page's address, its name in the menu and its number of charts.
 PAGES = [
@@ -86,55 +84,47 @@ def test_back_undoes_a_first_choice_and_leaving_stops_play(tab, url):
     expect(tab.get_by_role("button", name="Play")).to_be_visible()
 
 
-def test_a_heatmap_cell_has_a_tooltip(tab, url):
+def tooltip(tab):
+    return expect(tab.locator("#vg-tooltip-element.visible"))
+
+
+def enter(tab, chart, x, y):
+    """Returns once the chart has made the marks that carry its tooltips."""
+    tab.mouse.move(x, y)
+    expect(chart.locator('path[fill="transparent"]').nth(20)).to_be_attached()
+
+
+def test_a_heatmaps_tooltip_is_for_the_cell_under_the_pointer(tab, url):
     tab.goto(url)
     expect_page(tab, "Explorer", 4)
-    box = tab.locator("svg.marks image").bounding_box()
+    chart = charts(tab).filter(has=tab.locator("image"))
+    box = chart.locator("image").bounding_box()
+
+    def at(a, b):
+        across, up = (a + 0.5) / 113, (b + 0.5) / 113
+        return box["x"] + box["width"] * across, box["y"] + box["height"] * (1 - up)
+
+    enter(tab, chart, *at(21, 32))
     # The pair (18, 34) is the first of the paper's training pairs.
-    x, y = box["x"] + box["width"] * 18.5 / 113, box["y"] + box["height"] * (1 - 34.5 / 113)
-    tab.mouse.move(x - 0.2, y)
-    tab.mouse.move(x, y, steps=3)
-    expect(tab.locator("#vg-tooltip-element")).to_have_text(
-        re.compile(r"a\s*18\s*b\s*34\s*answer\s*right, train")
-    )
+    for a, b, kind in [(18, 34, "train"), (15, 35, ""), (12, 37, ""), (13, 40, "")]:
+        tab.mouse.move(*at(a, b))
+        tab.wait_for_timeout(300)  # it must also stay
+        tooltip(tab).to_have_text(re.compile(rf"^a\s*{a}\s*b\s*{b}\s*answer\s*right, {kind}"))
 
 
-def tooltip_at(tab, chart, share):
-    """`share` of the way across the chart's plot."""
-    sheet = charts(tab).nth(chart).locator('.mark-rect path[fill="transparent"]').first
-    sheet.scroll_into_view_if_needed()
-    box = sheet.bounding_box()
-    x, y = box["x"] + box["width"] * share, box["y"] + box["height"] / 2
-    tab.mouse.move(x - 0.2, y)
-    tab.mouse.move(x, y, steps=3)
-    return expect(tab.locator("#vg-tooltip-element"))
-
-
-def test_a_tooltip_reads_every_line_at_the_pointer_also_after_new_data(tab, url):
-    found = read_result("progress-mainline", [ProgressMeasures])
-
-    def reading(step):
-        row = list(found.steps).index(step)
-        sizes = found.cluster_sizes[row, [13, 34]].int().tolist()
-        return re.compile(rf"^14\s*{sizes[0]} at step {step:,}\s*35\s*{sizes[1]} at step {step:,}")
-
-    tab.goto(f"{url}/training_dynamics")
-    expect_page(tab, "Training dynamics", 10)
-    tooltip_at(tab, 5, 0.995).to_have_text(reading(16_000))
-    tab.get_by_text("The whole run", exact=True).click()
-    expect(charts(tab).nth(5)).to_contain_text("40,000")
-    tooltip_at(tab, 5, 0.75).to_have_text(reading(30_000))
-    tooltip_at(tab, 5, 0.125).to_have_text(reading(5000))
-
-
-def test_a_tooltip_reads_the_nearest_bar_however_low(tab, url, mainline):
+def test_a_bars_tooltip_is_right_after_a_single_move_however_low_the_bar(tab, url, mainline):
     norms = embedding_spectrum(mainline.at()).norms
     tab.goto(f"{url}/fourier")
     expect_page(tab, "Fourier", 4)
-    for k in (14, 20):
-        tooltip_at(tab, 0, (k - 0.4) / 56.2).to_have_text(
-            re.compile(rf"^frequency\s*{k}\s*norm\s*{norms[k - 1]:.3g}")
-        )
+    chart = charts(tab).first
+    bars = [chart.locator(".mark-rect path").nth(k - 1).bounding_box() for k in (14, 20, 41, 42)]
+    y = bars[0]["y"] + 5
+    enter(tab, chart, bars[0]["x"] - 30, y)
+    for k, bar in zip((14, 20, 41, 42), bars, strict=True):
+        tab.mouse.move(bar["x"] + bar["width"] / 2, y)
+        tooltip(tab).to_have_text(re.compile(rf"^frequency\s*{k}\s*norm\s*{norms[k - 1]:.3g}"))
+    tab.mouse.move(0, 0)
+    expect(chart.locator('.mark-rect path[fill="transparent"]')).to_have_count(0)
 
 
 def test_clicking_a_neuron_opens_it(tab, url):

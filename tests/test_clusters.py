@@ -61,6 +61,15 @@ def test_neurons_that_decay_has_made_faint_keep_their_cluster():
     assert grok.neuron_clusters(faint).sizes == grok.neuron_clusters(network).sizes
 
 
+def test_faint_embeddings_leave_the_neurons_alive():
+    network = random_network(grok.Task(31))
+    w = network.weights
+    faint = replace(w, W_E=1e-25 * w.W_E, W_pos=1e-25 * w.W_pos, b_in=0 * w.b_in)
+    network = grok.Network(faint, network.task)
+    varies = dense_grids(network)[0].std((0, 1)) > 0
+    assert varies.sum() > 12 and grok.neuron_clusters(network).alive.equal(varies)
+
+
 def test_a_random_network_has_no_clusters():
     network = random_network(grok.Task(31))
     clusters = grok.neuron_clusters(network)

@@ -8,7 +8,7 @@ import torch
 
 from grok_app.charts.colours import ACCENT, DISTINCT, FAINT, NEUTRAL
 from grok_app.charts.figure import Figure, columns, table, template
-from grok_app.charts.hover import nearest_row
+from grok_app.charts.hover import while_hovered
 from grok_app.charts.lines import named_places, number_axis
 from grok_core.lm.tally import Shift, Tally
 
@@ -80,7 +80,6 @@ def _paired_bars(
         return (
             table("bars")
             .transform_calculate(value=f"datum.{value}", kind=kind)
-            .transform_filter("datum.value > 1e-6 || datum.x == 1")  # one row keeps the axis
             .mark_rect(
                 xOffset=alt.expr(f"-{reach} * width / span(domain('x'))"),
                 x2Offset=alt.expr(f"{reach} * width / span(domain('x'))"),
@@ -88,10 +87,14 @@ def _paired_bars(
             .encode(x, x2="x:Q")
         )
 
+    def visible(bars: alt.Chart) -> alt.Chart:
+        shown = bars.transform_filter("datum.value > 1e-6 || datum.x == 1")  # one keeps the axis
+        return shown.encode(y, colour, y2=alt.datum(0))
+
     return [
-        bars("control", repr(_CONTROL), 0.5).encode(y, colour, y2=alt.datum(0)),
-        bars(front, kind, 0.32).encode(y, colour, y2=alt.datum(0)),
-        nearest_row("bars", "x", tooltip),
+        visible(bars("control", repr(_CONTROL), 0.5)),
+        visible(bars(front, kind, 0.32)),
+        while_hovered(bars(front, kind, 0.5)).encode(opacity=alt.value(0), tooltip=tooltip),
     ]
 
 

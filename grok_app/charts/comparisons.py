@@ -18,7 +18,7 @@ from grok_app.charts.figure import (
     table,
     template,
 )
-from grok_app.charts.hover import nearest_row
+from grok_app.charts.hover import while_hovered
 from grok_app.words import loss_text, percent, recovery_text
 from grok_core.analysis.patching import Patch, Recovery
 from grok_core.network.loss import Performance
@@ -176,12 +176,11 @@ def _probabilities(p: int) -> alt.LayerChart:
     bars = (
         table("answers")
         .transform_fold(["before", "after"], ["when", "probability"])
-        .transform_filter("datum.probability > 1e-4")
         .transform_calculate(left=f"datum.answer - {half}", right=f"datum.answer + {half}")
         .encode(x("left"), x2="right:Q")
     )
     tooltip = [
-        alt.Tooltip("answer:Q"),
+        "answer:Q",
         *(alt.Tooltip(f"{when}:Q", format=".2%") for when in ("before", "after")),
     ]
     marked = table("marked").encode(x("answer"))
@@ -195,6 +194,6 @@ def _probabilities(p: int) -> alt.LayerChart:
                 y=alt.expr("-22 + 13 * datum.row"), align=side, color=NEUTRAL, fontSize=12
             ).encode(text="name:N"),
             bars.mark_rect().encode(y, colour, y2=alt.datum(0)),
-            nearest_row("answers", "answer", tooltip),
+            while_hovered(bars).mark_rect(color="transparent", aria=False).encode(tooltip=tooltip),
         ]
     )

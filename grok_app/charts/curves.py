@@ -10,7 +10,7 @@ from torch import Tensor
 
 from grok_app.charts.colours import MARKER, NEUTRAL, TEST, TRAIN
 from grok_app.charts.figure import LOG_LABELS, SMALLEST_LOSS, Figure, table, template
-from grok_app.charts.hover import nearest_row
+from grok_app.charts.hover import while_hovered
 from grok_core.runs.record import Record
 
 # About one for every pixel or two. The download has every logged step.
@@ -93,16 +93,28 @@ def _curves(measure: str) -> alt.LayerChart:
         table("curves")
         .transform_fold(["train", "test"], ["inputs", "value"])
         .mark_line(strokeWidth=2, strokeJoin="round", aria=False)
-        .encode(x, y, colour.scale(domain=["train", "test"], range=[TRAIN, TEST]))
+        .encode(
+            x,
+            y,
+            colour.scale(domain=["train", "test"], range=[TRAIN, TEST]),
+            tooltip=alt.value(None),
+        )
     )
     number_format = ".3~g" if measure == "loss" else ".1%"
-    tooltip = [
-        alt.Tooltip("step:Q", format=","),
-        *(
-            alt.Tooltip(f"{part}:Q", title=f"{part} {measure}", format=number_format)
-            for part in ("train", "test")
-        ),
-    ]
+    tips = (
+        while_hovered(table("curves"))
+        .mark_rule(color="transparent", strokeWidth=14, aria=False)
+        .encode(
+            x,
+            tooltip=[
+                alt.Tooltip("step:Q", format=","),
+                *(
+                    alt.Tooltip(f"{part}:Q", title=f"{part} {measure}", format=number_format)
+                    for part in ("train", "test")
+                ),
+            ],
+        )
+    )
     milestones = table("milestones").encode(x)
     above = alt.expr("12 * datum.row - 17")
     names = milestones.mark_text(align="left", dx=4, color=NEUTRAL, y=above)
@@ -112,6 +124,6 @@ def _curves(measure: str) -> alt.LayerChart:
             lines,
             names.encode(text="name:N"),
             table("cursor").mark_rule(color=MARKER, strokeWidth=2).encode(x),
-            nearest_row("curves", "step", tooltip),
+            tips,
         ]
     )

@@ -13,6 +13,8 @@ import altair as alt
 import pandas as pd
 import pyarrow as pa
 
+from grok_app.charts.hover import EVENTS
+
 Spec = dict[str, Any]
 Columns = Mapping[str, Any]
 P = ParamSpec("P")
@@ -20,10 +22,6 @@ P = ParamSpec("P")
 # Losses span many powers of ten. Labels such as 1e-7 are shorter than their decimals.
 LOG_LABELS = "format(datum.value, datum.value >= 0.01 && datum.value < 1e4 ? '~g' : '~e')"
 SMALLEST_LOSS = 1e-30  # a log scale cannot show zero
-
-# A template's parameter of this name holds the pointer's x and y, in the units of the axes.
-POINTER = "pointer"
-_FOLLOW_POINTER = {"events": "pointermove", "update": "[invert('x', x()), invert('y', y())]"}
 
 # Streamlit's theme spends half of a small chart on margins.
 _COMPACT = {
@@ -77,8 +75,8 @@ def template(build: Callable[P, Any]) -> Callable[P, Spec]:
     def built(*args: P.args, **kwargs: P.kwargs) -> Spec:
         spec: Spec = build(*args, **kwargs).to_dict(validate=False)  # the tests validate
         for parameter in spec.get("params", []):
-            if parameter["name"] == POINTER:  # Vega-Lite hands `on` to Vega, but Altair refuses it
-                parameter["on"] = [_FOLLOW_POINTER]
+            if parameter["name"] in EVENTS:
+                parameter["on"] = EVENTS[parameter["name"]]
         return spec | _COMPACT
 
     return built  # type: ignore[return-value]

@@ -1,7 +1,7 @@
 """Grids, drawn as one small picture each.
 
 A mark for every cell would be 12,769 marks at p = 113, and would stall the browser at p = 509.
-The tooltip looks up the cell under the pointer in a text copy of the grid.
+The tooltip looks up the cells near the pointer in a text copy of the grid.
 """
 
 import base64
@@ -18,7 +18,8 @@ from PIL import Image, ImageColor
 from torch import Tensor
 
 from grok_app.charts.colours import ACCENT, FAINT, TEST, TRAIN, VIRIDIS
-from grok_app.charts.figure import POINTER, Columns, Figure, table, template
+from grok_app.charts.figure import Columns, Figure, table, template
+from grok_app.charts.hover import cells_near_pointer, while_hovered
 from grok_core import Task
 from grok_core.network.loss import Scores
 
@@ -181,23 +182,30 @@ def _grid(
         )
     key = table("legend").mark_square(size=0, aria=False).encode(color=colour)
 
-    x, y = (f"clamp(round({POINTER}[{index}]), 0, {axes[index].size - 1})" for index in range(2))
-    cell = f"split(split(datum.text, ';')[{x}], ' ')[{y}]"
+    text = while_hovered(table("picture")).transform_calculate(columns="split(datum.text, ';')")
+    cell = "split(datum.columns[datum.x], ' ')[datum.y]"
     tips = (
-        whole.transform_calculate(
-            across=label(across, x),
-            up=label(up, y),
+        cells_near_pointer(text, across.size, up.size)
+        .transform_calculate(
+            across=label(across, "datum.x"),
+            up=label(up, "datum.y"),
             shown=f"{list(names)}[{cell}]" if names else cell,
+            left="datum.x - 0.5",
+            right="datum.x + 0.5",
+            bottom="datum.y - 0.5",
+            top="datum.y + 0.5",
         )
         .mark_rect(color="transparent", aria=False)
         .encode(
+            alt.X("left:Q", **along(across)),
+            alt.Y("bottom:Q", **along(up)),
+            x2="right:Q",
+            y2="top:Q",
             tooltip=[
                 alt.Tooltip("across:N", title=_short(across)),
                 alt.Tooltip("up:N", title=_short(up)),
                 alt.Tooltip("shown:N", title=title),
-            ]
+            ],
         )
     )
-    return alt.LayerChart(
-        layer=[key, picture, tips], params=[alt.param(POINTER, value=[0, 0]).param]
-    )
+    return alt.LayerChart(layer=[key, picture, tips])

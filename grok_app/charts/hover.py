@@ -1,38 +1,46 @@
-"""Tooltips that follow the pointer, from one invisible mark over the whole chart.
+"""Invisible marks that carry tooltips. They exist only while the pointer is over their chart.
 
-A mark for each point would take the browser longer to draw than all that can be seen.
+Otherwise the browser would take longer over them than over all that can be seen. One mark whose
+text follows the pointer will not do: Vega shows a tooltip before it updates anything.
 """
-
-from collections.abc import Sequence
 
 import altair as alt
 
-from grok_app.charts.figure import POINTER, table
+HOVERED, POINTER = "hovered", "pointer"  # the second holds x and y, in the units of the axes
+
+# Vega-Lite hands a parameter's `on` to Vega, but Altair refuses it, so templates add it last.
+EVENTS = {
+    HOVERED: [
+        {"events": "pointerover", "update": "true"},
+        {"events": "pointerleave", "update": "false"},
+    ],
+    POINTER: [{"events": "pointermove", "update": "[invert('x', x()), invert('y', y())]"}],
+}
+
+_SIDE = 9  # in cells. A mouse that is coming to rest does not leave such a patch in one move
 
 
-def nearest_row(name: str, x: str, tooltip: Sequence[alt.Tooltip]) -> alt.Chart:
-    """Shows the row of table `name` whose field `x` is nearest."""
-    return _sheet(_nearest(name, x), tooltip)
+def while_hovered(chart: alt.Chart) -> alt.Chart:
+    return chart.transform_filter(HOVERED).add_params(alt.param(HOVERED, value=False))
 
 
-def nearest_of_each_line(name: str, x: str, text: str, lines: Sequence[str]) -> alt.Chart:
-    """Shows the expression `text` for every line. The table's `index` is a place in `lines`."""
-    texts = _nearest(name, x, "index").transform_calculate(text=text)
-    row = texts.transform_pivot("index", "text", op="min").transform_calculate(
-        **{f"line{index}": f"datum['{index}'] || '–'" for index in range(len(lines))}
-    )
-    return _sheet(row, [alt.Tooltip(f"line{at}:N", title=line) for at, line in enumerate(lines)])
+def cells_near_pointer(chart: alt.Chart, width: int, height: int) -> alt.Chart:
+    """Makes a chart's one row into a row for each `x` and `y` of a small patch of a grid.
 
+    A cell keeps its mark as the patch moves, or its tooltip would close.
+    """
 
-def _nearest(name: str, x: str, *groups: str) -> alt.Chart:
+    def nearest(slot: str, axis: int) -> str:
+        return f"{slot} + {_SIDE} * round(({POINTER}[{axis}] - {slot}) / {_SIDE})"
+
     return (
-        table(name)
-        .transform_calculate(gap=f"abs(datum.{x} - {POINTER}[0])")
-        .transform_joinaggregate(least="min(gap)", groupby=[*groups])
-        .transform_filter("datum.gap == datum.least")
+        chart.transform_calculate(slot=f"sequence({_SIDE**2})")
+        .transform_flatten(["slot"])
+        .transform_calculate(
+            x=nearest(f"(datum.slot % {_SIDE})", 0), y=nearest(f"floor(datum.slot / {_SIDE})", 1)
+        )
+        .transform_filter(
+            f"inrange(datum.x, [0, {width - 1}]) && inrange(datum.y, [0, {height - 1}])"
+        )
+        .add_params(alt.param(POINTER, value=[0, 0]))
     )
-
-
-def _sheet(row: alt.Chart, tooltip: Sequence[alt.Tooltip]) -> alt.Chart:
-    sheet = row.mark_rect(color="transparent", aria=False).encode(tooltip=list(tooltip))
-    return sheet.add_params(alt.param(POINTER, value=[0, 0]))

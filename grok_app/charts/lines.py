@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from grok_app.charts.colours import MARKER, NEUTRAL
 from grok_app.charts.figure import Columns, Figure, columns, table, template
-from grok_app.charts.hover import nearest_of_each_line
+from grok_app.charts.hover import while_hovered
 
 
 @dataclass(frozen=True)
@@ -38,13 +38,12 @@ def lines(
         "y": values.flatten(),
     }
     marked = marks or {}
-    legend = {curve.name: curve.colour for curve in curves}
-    index = np.repeat([list(legend).index(curve.name) for curve in curves], length)
     tables: dict[str, Columns] = {
-        "curves": {**rows, "index": index},
+        "curves": rows,
         "marks": {"name": list(marked), "x": list(marked.values()), "row": range(len(marked))},
     }
-    spec = _lines(across, up, (start, start + length - 1), shares, tuple(legend.items()))
+    legend = tuple({curve.name: curve.colour for curve in curves}.items())
+    spec = _lines(across, up, (start, start + length - 1), shares, legend)
     return Figure(
         spec, tables, lambda: columns(rows, *rows)().rename(columns={"x": across, "y": up})
     )
@@ -89,18 +88,22 @@ def _lines(
     names, colours = zip(*legend, strict=True)
     key = legend_below() if len(legend) > 1 else None
     colour = alt.Color("name:N", title=None, legend=key).scale(domain=names, range=colours)
-    number_format = ".1%" if shares else ".4~r"
+    tooltip = [
+        alt.Tooltip("name:N", title="line"),
+        alt.Tooltip("x:Q", title=across),
+        alt.Tooltip("y:Q", title=up, format=".1%" if shares else ".4~r"),
+    ]
     curves = table("curves").encode(x, y, colour, detail="line:N")
-    if sparse:
-        tooltip = [
-            alt.Tooltip("name:N", title="line"),
-            alt.Tooltip("x:Q", title=across),
-            alt.Tooltip("y:Q", title=up, format=number_format),
+    return alt.LayerChart(
+        layer=[
+            *named_places(x),
+            curves.mark_line(strokeWidth=2 if sparse else 1, strokeJoin="round", aria=False).encode(
+                tooltip=alt.value(None)
+            ),
+            (curves if sparse else while_hovered(curves))
+            .mark_circle(
+                size=36 if ends[1] - ends[0] < 20 else 16, opacity=int(sparse), aria=sparse
+            )
+            .encode(tooltip=tooltip),
         ]
-        size = 36 if ends[1] - ends[0] < 20 else 16
-        tips = curves.mark_circle(size=size, opacity=1).encode(tooltip=tooltip)
-    else:
-        reading = f"format(datum.y, '{number_format}') + ' at ' + datum.x"
-        tips = nearest_of_each_line("curves", "x", reading, names)
-    drawn = curves.mark_line(strokeWidth=2 if sparse else 1, strokeJoin="round", aria=False)
-    return alt.LayerChart(layer=[*named_places(x), drawn.encode(tooltip=alt.value(None)), tips])
+    )

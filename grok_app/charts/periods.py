@@ -6,7 +6,7 @@ from torch import Tensor
 
 from grok_app.charts.colours import ACCENT, DISTINCT, NEUTRAL
 from grok_app.charts.figure import Figure, columns, own_colour, table, template
-from grok_app.charts.hover import nearest_row
+from grok_app.charts.hover import while_hovered
 from grok_app.words import period_text
 from grok_core.lm.periods import Periods
 
@@ -62,19 +62,20 @@ def _spectrum(periods: Periods, has_control: bool) -> alt.LayerChart:
         return alt.Y(f"{field}:Q", title="size (norm)", axis=alt.Axis(tickCount=4))
 
     names = ("period", "size", "shuffled") if has_control else ("period", "size")
-    tooltip = [
-        *(alt.Tooltip(f"{name}:Q", format=".4~r") for name in names),
-        alt.Tooltip("frequency:Q"),
-    ]
+    tooltip = [*(alt.Tooltip(f"{name}:Q", format=".4~r") for name in names), "frequency:Q"]
     waves, peaks = table("waves").encode(x), table("peaks").encode(x, y("size"), own_colour())
     return alt.LayerChart(
         layer=[
             waves.mark_rule(strokeWidth=1.2, opacity=0.75, aria=False).encode(
                 y("size"), own_colour()
             ),
-            waves.mark_line(color=NEUTRAL, strokeWidth=1.3, aria=False).encode(y("shuffled")),
+            waves.mark_line(color=NEUTRAL, strokeWidth=1.3, aria=False).encode(
+                y("shuffled"), tooltip=alt.value(None)
+            ),
             peaks.mark_rule(strokeWidth=2.5),
             peaks.mark_text(dy=-8, fontWeight="bold", fontSize=12).encode(text="label:N"),
-            nearest_row("waves", "frequency", tooltip),
+            while_hovered(waves)
+            .mark_rule(color="transparent", strokeWidth=3, aria=False)
+            .encode(tooltip=tooltip),
         ]
     )

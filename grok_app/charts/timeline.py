@@ -15,7 +15,7 @@ from grok_app.charts.colours import MARKER, NEUTRAL
 from grok_app.charts.curves import thinned
 from grok_app.charts.figure import LOG_LABELS, SMALLEST_LOSS, Columns, Figure, table, template
 from grok_app.charts.heatmaps import Side, shaded
-from grok_app.charts.hover import nearest_of_each_line
+from grok_app.charts.hover import while_hovered
 from grok_app.charts.lines import legend_below
 from grok_core.dynamics.phases import Phases
 
@@ -55,11 +55,6 @@ def timeline(
 
     def curves(thin: bool) -> Columns:
         parts = [points(each, thin) for each in series]
-        if thin:
-            parts = [
-                {**part, "index": np.full(len(part["step"]), at, np.int16)}
-                for at, part in enumerate(parts)
-            ]
         return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
     last = max(int(np.asarray(each.steps)[-1]) for each in series)
@@ -139,17 +134,28 @@ def _timeline(
     names, colours = zip(*legend, strict=True)
     key = legend_below() if len(legend) > 1 else None
     colour = alt.Color("line:N", title=None, legend=key).scale(domain=names, range=colours)
-    number_format = ".1%" if scale == "share" else ".3~g"
-    reading = f"format(datum.value, '{number_format}') + ' at step ' + format(datum.step, ',')"
+    tooltip = [
+        alt.Tooltip("line:N"),
+        alt.Tooltip("step:Q", format=","),
+        alt.Tooltip("value:Q", title=title, format=".1%" if scale == "share" else ".3~g"),
+    ]
     curves, spans = table("curves").encode(x("step"), y), table("phases").encode(x("start"))
     return alt.LayerChart(
         layer=[
-            spans.mark_rect().encode(x2="end:Q", fill=alt.Fill("colour:N", scale=None)),
+            spans.mark_rect().encode(
+                x2="end:Q",
+                fill=alt.Fill("colour:N", scale=None),
+                tooltip=["name:N", "start:Q", "end:Q"],
+            ),
             spans.mark_text(align="left", color=NEUTRAL, y=alt.expr("-19 + 12 * datum.row")).encode(
                 text="name:N"
             ),
-            curves.mark_line(strokeWidth=2, strokeJoin="round", aria=False).encode(colour),
+            curves.mark_line(strokeWidth=2, strokeJoin="round", aria=False).encode(
+                colour, tooltip=alt.value(None)
+            ),
             table("cursor").mark_rule(color=MARKER, strokeWidth=2).encode(x("step")),
-            nearest_of_each_line("curves", "step", reading, names),
+            while_hovered(curves)
+            .mark_circle(size=80, color="transparent", aria=False)
+            .encode(tooltip=tooltip),
         ]
     )

@@ -16,7 +16,7 @@ from grok_app.charts.figure import (
     table,
     template,
 )
-from grok_app.charts.hover import nearest_row
+from grok_app.charts.hover import while_hovered
 from grok_core.analysis.census import CLUSTER_THRESHOLD
 from grok_core.analysis.clusters import Clusters
 from grok_core.analysis.filters import NEEDED_FACTOR, KeyFilters
@@ -168,7 +168,7 @@ def _bars(
             .encode(
                 _frequency_axis("frequency", count), y(value), own_colour("ink"), text="label:N"
             ),
-            nearest_row("bars", "frequency", tooltip),
+            while_hovered(span).mark_rect(color="transparent", aria=False),  # for low bars
         ]
     )
 

@@ -135,7 +135,9 @@ def report(
         from grok_app.html_report import html_report
 
         try:
-            html.write_text(html_report(opened, evidence), "utf-8", errors="replace")
+            html.write_text(
+                html_report(opened, evidence, evidence.verdict), "utf-8", errors="replace"
+            )
         except OSError as error:
             fail(f"{html} cannot be written: {error.strerror}.")
     measures = report_fields(opened, evidence)

@@ -85,7 +85,8 @@ def download_buttons(at: Checkpoint) -> None:
     """Streamlit keeps their functions for as long as the tab, so those hold no network."""
 
     def report() -> bytes:
-        return html_report(at.run, results.evidence(at)).encode(errors="replace")
+        text = html_report(at.run, results.evidence(at), results.verdict(at))
+        return text.encode(errors="replace")
 
     def export(layout: str) -> bytes:
         return exported(results.network(at), layout)

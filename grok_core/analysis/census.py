@@ -11,6 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from grok_core.fourier import CONSTANT, COS, SIN, Blocks
+from grok_core.network.model import fold
 from grok_core.network.task import Task
 from grok_core.network.weights import Weights
 
@@ -38,7 +39,9 @@ class Census:
     def __init__(self, task: Task, weights: Weights) -> None:
         self._task = task
         # Decay leaves some neurons so faint that their squares would vanish in float32.
-        self._scale = 1 / (weights.W_in.abs().amax(1) + weights.b_in.abs()).clamp_min(1e-30)
+        tables = fold(weights).tables
+        sizes = tables.to_neurons.abs().amax(0) + tables.neuron_bias.abs()
+        self._scale = 1 / sizes.clamp_min(1e-30)
         self._sums = torch.zeros(4 * task.p, len(weights.W_in))
         self._squares = torch.zeros(len(weights.W_in), dtype=torch.float64)
 

@@ -19,7 +19,7 @@ from grok_core.network.loss import LOG2_E, Performance
 _FLOOR = -90.0
 SMALL_CHANGE = 29 / LOG2_E
 
-_SLAB, _SCRATCH = 2**21, 2**21  # logits prepared at a time, and filtered at a time
+_SLAB, _SCRATCH = 2**19, 2**21  # logits prepared at a time, and filtered at a time
 
 
 def small_removals(network: Network, blocks: Blocks, rows: Tensor) -> list[Performance]:
