@@ -53,13 +53,10 @@ def _press(tab: Page, key: str) -> Action:
     return partial(tab.get_by_role("slider").first.press, key)
 
 
-def _ratio(pairs: Sequence[tuple[float, float]]) -> tuple[float, float]:
-    ours, bare = map(median, zip(*pairs, strict=True))
-    return ours / bare, ours
-
-
-def _cell(ratio: tuple[float, float]) -> str:
-    return f"{ratio[0]:.2f}× ({time_text(ratio[1])})"
+def _cells(pairs: Sequence[tuple[float, float]], *parts: slice) -> list[str]:
+    ours, bare = zip(*pairs, strict=True)
+    medians = (median(ours[part]) for part in parts)
+    return [f"{taken / median(bare):.2f}× ({time_text(taken)})" for taken in medians]
 
 
 def responses(scratch: Path) -> str:
@@ -73,18 +70,16 @@ def responses(scratch: Path) -> str:
         for page in SLIDERS:
             with server(scratch) as app:  # a fresh one, since pages share what they have computed
                 until_drawn(tab, partial(tab.goto, f"{app.url}/{page}"))
-                moves = (
-                    bare.beside(tab, [_press(tab, key)] * _MOVES)
-                    for key in ("ArrowLeft", "ArrowRight")
-                )
-                sliders.append((f"`/{page}`", *(_cell(_ratio(each)) for each in moves)))
+                left, right = ([_press(tab, key)] * _MOVES for key in ("ArrowLeft", "ArrowRight"))
+                pairs = bare.beside(tab, left + right)
+                sliders.append((f"`/{page}`", *_cells(pairs, slice(_MOVES), slice(_MOVES, None))))
         with server(scratch) as app:
             for page, labels in TOGGLES.items():
                 until_drawn(tab, partial(tab.goto, f"{app.url}/{page}"))
                 group = tab.get_by_test_id("stButtonGroup")
                 clicks = [group.get_by_text(label, exact=True).first.click for label in labels]
                 pairs = bare.beside(tab, clicks * _SWITCHES)
-                ways = (_cell(_ratio(pairs[way::2])) for way in range(2))
+                ways = _cells(pairs, slice(0, None, 2), slice(1, None, 2))
                 toggles.append((f"`/{page}`: {labels[0]}", *ways))
     return (
         f"A bare page redraws one 113 × 113 Vega-Lite heatmap in {time_text(median(bare.times))}, "

@@ -6,7 +6,10 @@ analysis on all cores is several times slower than on the free ones alone.
 
 import torch
 
-_ALL = torch.get_num_threads()
+from grok_app import container
+
+# torch counts the machine's cores, and more threads than a container grants would stall each other.
+_ALL = min([torch.get_num_threads(), *container.core_limits()])
 _LARGEST_SHORT_MODULUS = 160  # beyond it, computing far outlasts drawing
 
 

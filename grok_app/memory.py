@@ -2,15 +2,12 @@
 
 import ctypes
 import platform
-from pathlib import Path
 
 import psutil
 
+from grok_app import container
 from grok_core import GrokError
 
-_MEMBERSHIP, _GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
-# By controller: cgroup version 2 names none.
-_LIMIT_FILES = {"": "memory.max", "memory": "memory.limit_in_bytes"}
 _GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 _SLACK = 40 * 2**20  # above an analysis's scratch memory, which is slow to get back
@@ -51,21 +48,7 @@ def require_room(megabytes: int, purpose: str) -> None:
 
 
 def room() -> int:
-    """In bytes. A container sees all of its machine's memory, so its own limits count too."""
+    """In bytes."""
     used = _size()
     free = psutil.virtual_memory().available + psutil.swap_memory().free
-    return min([free, *(limit - used for limit in _limits())])
-
-
-def _limits() -> list[int]:
-    files = []
-    for line in _MEMBERSHIP.read_text().splitlines() if _MEMBERSHIP.exists() else ():
-        _, controller, name = line.split(":", 2)
-        if controller in _LIMIT_FILES:
-            group = Path(name.lstrip("/"))
-            files += [
-                _GROUPS / controller / folder / _LIMIT_FILES[controller]
-                for folder in (group, *group.parents)
-            ]
-    texts = [file.read_text().strip() for file in files if file.exists()]
-    return [int(text) for text in texts if text.isdigit()]  # "max" is no limit
+    return min([free, *(limit - used for limit in container.memory_limits())])

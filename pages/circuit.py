@@ -1,7 +1,7 @@
 import streamlit as st
 
 from grok_app import results
-from grok_app.ui import circuit_parts, controls
+from grok_app.ui import circuit_parts, controls, waiting
 from grok_app.ui.page import CheckpointPage, next_page
 from grok_app.words import frequencies_text, percent
 
@@ -34,7 +34,7 @@ PARTS = {
     "style": ("Clock or pizza", circuit_parts.style),
 }
 part = controls.switch("Look at", "part", {name: label for name, (label, _) in PARTS.items()})
-with st.spinner("Measuring", show_time=True):
+with waiting.spinner("Measuring"):
     method, more_code = PARTS[part][1](page, frequencies)
 
 page.working(

@@ -5,7 +5,7 @@ from grok_app.charts.circle import circle_points
 from grok_app.charts.colours import NEUTRAL
 from grok_app.charts.heatmaps import spectrum_grid
 from grok_app.charts.waves import spectrum_bars
-from grok_app.ui import address
+from grok_app.ui import address, waiting
 from grok_app.ui.page import CheckpointPage, next_page
 from grok_app.words import frequencies_text, percent
 from grok_core import neuron_logit_spectrum
@@ -74,7 +74,7 @@ with left:
         "chosen to suit the wave.",
         height=330,
     )
-with right, st.spinner("Transforming the logits", show_time=True):
+with right, waiting.spinner("Transforming the logits"):
     shares = results.logit_spectrum(at)
     held = f" The key frequencies hold {percent(block_share(shares, key))}." if key else ""
     page.chart(

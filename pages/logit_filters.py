@@ -4,7 +4,7 @@ from grok_app import results
 from grok_app.charts.colours import ACCENT, NEUTRAL
 from grok_app.charts.comparisons import Bar, loss_bars
 from grok_app.charts.waves import removal_bars
-from grok_app.ui import controls
+from grok_app.ui import controls, waiting
 from grok_app.ui.page import CheckpointPage, next_page
 from grok_app.ui.playground import show_effect
 from grok_app.words import frequencies_text, percent
@@ -15,7 +15,7 @@ page = CheckpointPage(
     "A spike in a spectrum proves nothing yet. So take a frequency out of the network's output, "
     "its *logits*, and see what happens to the answers.",
 )
-with st.spinner("Removing each frequency in turn", show_time=True):
+with waiting.spinner("Removing each frequency in turn"):
     filters = results.key_filters(page.at)
 key, finding = filters.key_frequencies, st.container()
 each, together = st.columns([6, 5]) if key else (st.container(), finding)
@@ -55,7 +55,7 @@ show_effect(page, scores, filters.unfiltered, "unfiltered", left, right)
 
 # The control takes longest, so it comes last, while the browser draws the rest.
 if filters.remove_key and filters.keep_key and filters.restricted:
-    with together, st.spinner("Removing others at random", show_time=True):
+    with together, waiting.spinner("Removing others at random"):
         control = results.random_control(page.at)
     bars = [
         Bar.of_loss("nothing removed", NEUTRAL, filters.unfiltered),

@@ -5,7 +5,7 @@ from grok_app.charts.colours import FAINT, NEUTRAL
 from grok_app.charts.comparisons import Bar, loss_bars
 from grok_app.charts.heatmaps import input_grid, spectrum_grid
 from grok_app.charts.waves import neuron_scatter
-from grok_app.ui import address, controls
+from grok_app.ui import address, controls, waiting
 from grok_app.ui.page import CheckpointPage, next_page
 from grok_app.ui.playground import show_effect
 from grok_app.words import counted, frequencies_text, loss_text, percent
@@ -19,7 +19,7 @@ page = CheckpointPage(
     "it, the neuron belongs to that frequency's *cluster*.",
 )
 at, task = page.at, page.task
-with st.spinner("Transforming every neuron", show_time=True):
+with waiting.spinner("Transforming every neuron"):
     network, clusters = results.network(at), results.clusters(at)
 colours, total = page.colours(clusters.frequencies), len(clusters.explained)
 
@@ -81,7 +81,7 @@ with ideal:
 removed = []
 if clusters.frequencies:
     st.header("Take clusters away", anchor=False)
-    with st.spinner("Taking away each cluster in turn", show_time=True):
+    with waiting.spinner("Taking away each cluster in turn"):
         ablation = results.cluster_ablation(at)
     st.markdown(
         f"With every clustered neuron idealised, the network gets "

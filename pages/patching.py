@@ -4,7 +4,7 @@ import streamlit as st
 
 from grok_app import draw, results
 from grok_app.charts.comparisons import Bar, patch_probabilities, recovery_bars
-from grok_app.ui import address, controls
+from grok_app.ui import address, controls, waiting
 from grok_app.ui.page import CheckpointPage, next_page
 from grok_app.words import frequencies_text, percent, recovery_text
 from grok_core import GrokError, patch
@@ -19,7 +19,7 @@ at, task, key = page.at, page.task, page.key_frequencies
 OPERANDS = {"a": "a", "b": "b"}
 operand = cast("Operand", address.chosen("operand", "a", address.one_of(OPERANDS)))
 
-with st.spinner("Patching a thousand inputs", show_time=True):
+with waiting.spinner("Patching a thousand inputs"):
     found = results.patching(at, key, operand) if key else None
 if found is None:
     page.headline("It has no key frequencies, so there is no key subspace to patch.")

@@ -3,7 +3,7 @@ import streamlit as st
 
 from grok_app import results, shelf
 from grok_app.html_report import charts
-from grok_app.ui import bringing
+from grok_app.ui import bringing, waiting
 from grok_app.ui.page import CheckpointPage, next_page
 from grok_app.ui.text import plain, unbroken
 
@@ -15,7 +15,7 @@ page = CheckpointPage(
 )
 at = page.at
 top = st.container()
-with top, st.spinner("Running every test", show_time=True):
+with top, waiting.spinner("Running every test"):
     evidence = results.evidence(at)
 with st.container(horizontal=True, vertical_alignment="center"):
     bringing.download_buttons(at)
@@ -29,7 +29,7 @@ for index, (title, (figure, how)) in enumerate(charts(at.run, evidence).items())
         page.chart(title, figure, how, 230)
 
 # The verdict's own controls come last, while the browser draws the evidence.
-with top, st.spinner("Running the controls", show_time=True):
+with top, waiting.spinner("Running the controls"):
     found = results.verdict(at)
 with top:
     badge = {"yes": "green-badge[Yes]", "mixed": "orange-badge[Mixed]", "no": "red-badge[No]"}

@@ -4,6 +4,7 @@ import gc
 import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import Mock
 
 import psutil
 import pytest
@@ -12,7 +13,7 @@ from visiting import visit
 from benchmarks.load import PAGES, train_and_check
 from benchmarks.serving import server
 from benchmarks.visitor import Visitor
-from grok_app import memory, results, shelf, trust
+from grok_app import container, memory, results, shelf, trust
 from grok_core import GrokError
 
 DIRECT = {"Host": "127.0.0.1:8501", "Origin": "http://127.0.0.1:8501"}
@@ -98,6 +99,48 @@ def test_a_job_shows_its_place_and_ends_after_its_tab_closes(public):
         assert third.widget("button", "Go on")
 
 
+@pytest.fixture
+def put_in_container(tmp_path, monkeypatch):
+    def put(membership, files):
+        for name, content in {"self": membership, **files}.items():
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name).write_text(f"{content}\n")
+        monkeypatch.setattr(container, "_MEMBERSHIP", tmp_path / "self")
+        monkeypatch.setattr(container, "_GROUPS", tmp_path)
+
+    return put
+
+
+@pytest.mark.parametrize(
+    ("membership", "files", "limits"),
+    [
+        ("0::/", {"cpu.max": "200000 100000"}, [2]),
+        ("0::/pod/app", {"pod/cpu.max": "7800 100000", "pod/app/cpu.max": "max 100000"}, [1]),
+        *(
+            (
+                "3:cpuset:/\n2:cpu,cpuacct:/",
+                {"cpu,cpuacct/cpu.cfs_quota_us": quota, "cpu,cpuacct/cpu.cfs_period_us": 50000},
+                limits,
+            )
+            for quota, limits in [(125000, [3]), (-1, [])]
+        ),
+    ],
+)
+def test_a_containers_share_of_the_cores_is_read(put_in_container, membership, files, limits):
+    put_in_container(membership, files)
+    assert container.core_limits() == limits
+
+
+def test_freed_memory_is_handed_back_only_after_growth(monkeypatch):
+    glibc, sizes = Mock(), iter(size * 2**20 for size in (500, 530, 560, 510, 540))
+    monkeypatch.setattr(memory, "_GLIBC", glibc)
+    monkeypatch.setattr(memory, "_size", lambda: next(sizes))
+    monkeypatch.setattr(memory, "_trimmed_size", 0)
+    memory.return_freed_memory()
+    counts = [memory.limit_growth() or glibc.malloc_trim.call_count for _ in range(3)]
+    assert counts == [1, 2, 2]
+
+
 @pytest.mark.parametrize(
     ("membership", "files", "limit"),
     [
@@ -106,12 +149,8 @@ def test_a_job_shows_its_place_and_ends_after_its_tab_closes(public):
         ("4:memory:/host/only\n1:cpu:/", {"memory/memory.limit_in_bytes": "700000000"}, 700),
     ],
 )
-def test_a_containers_limit_counts(tmp_path, monkeypatch, membership, files, limit):
-    for name, content in {"self": membership, **files}.items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(f"{content}\n")
-    monkeypatch.setattr(memory, "_MEMBERSHIP", tmp_path / "self")
-    monkeypatch.setattr(memory, "_GROUPS", tmp_path)
+def test_a_containers_limit_counts(put_in_container, membership, files, limit):
+    put_in_container(membership, files)
     used = psutil.Process().memory_info().rss
     assert memory.room() == pytest.approx(limit * 10**6 - used, abs=2e7)
     with pytest.raises(GrokError, match="GPT-2 needs 1,200 MB"):

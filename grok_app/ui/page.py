@@ -78,7 +78,7 @@ class CheckpointPage(Page):
         self.at: Checkpoint = controls.checkpoint_bar(playable)
         self.task = self.at.run.task
         cores.leave_one_free(self.task.p)
-        with st.spinner("Running the network on every input", show_time=True):
+        with waiting.spinner("Running the network on every input"):
             # The last step comes first: at a large modulus only the latest network stays cached.
             self.final_frequencies = results.overview(self.at.last).key_frequencies
             self.overview: Overview = results.overview(self.at)
