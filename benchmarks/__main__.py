@@ -121,9 +121,10 @@ _PARTS: dict[str, Callable[[int, Path], dict[str, str]]] = {
 
 def main(
     only: Annotated[Literal["features", "controls", "load"] | None, typer.Option()] = None,
-    seed: Annotated[int, typer.Option(help="The first of the runs' seeds.")] = 5000,
+    seed: Annotated[int, typer.Option(help="The first of the runs' seeds.")] = 6000,
     out: Path = ROOT / "docs" / "benchmarks.md",
 ) -> None:
+    os.environ.pop("GOMP_SPINCOUNT")  # the app's setting must not reach the library or its peers
     kept = out.read_text("utf-8").split("\n## ")[1:] if only else []
     sections = dict(section.split("\n\n", 1) for section in kept)
     with tempfile.TemporaryDirectory() as scratch:

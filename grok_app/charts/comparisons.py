@@ -9,11 +9,11 @@ import numpy as np
 
 from grok_app.charts.colours import ACCENT, FAINT, MARKER, NEUTRAL
 from grok_app.charts.figure import (
-    LOG_LABELS,
     SMALLEST_LOSS,
     Figure,
     Spec,
     columns,
+    log_axis,
     own_colour,
     table,
     template,
@@ -99,11 +99,7 @@ def _bars(title: str, log: bool, number_format: str = "~g") -> alt.LayerChart:
     # The right margin is for the figures beside the bars.
     span: list[Any] = [6, alt.expr(f"max(width - {150 if log else 50}, 20)")]
     scale = alt.Scale(type="log" if log else "linear", nice=False, range=span)
-    axis = (
-        alt.Axis(labelExpr=LOG_LABELS, tickCount=4)
-        if log
-        else alt.Axis(tickCount=5, format=number_format)
-    )
+    axis = log_axis("x", 4) if log else alt.Axis(tickCount=5, format=number_format)
 
     def x(field: str) -> alt.X:
         return alt.X(f"{field}:Q", title=title, scale=scale, axis=axis)

@@ -9,7 +9,7 @@ import pandas as pd
 from torch import Tensor
 
 from grok_app.charts.colours import MARKER, NEUTRAL, TEST, TRAIN
-from grok_app.charts.figure import LOG_LABELS, SMALLEST_LOSS, Figure, table, template
+from grok_app.charts.figure import SMALLEST_LOSS, Figure, log_axis, table, template
 from grok_app.charts.hover import while_hovered
 from grok_core.runs.record import Record
 
@@ -74,7 +74,7 @@ def _curves(measure: str) -> alt.LayerChart:
         axis=alt.Axis(tickMinStep=1, format=",d"),
     )
     if measure == "loss":
-        axis = alt.Axis(labelExpr=LOG_LABELS, tickCount=5)
+        axis = log_axis("y")
         y = alt.Y(
             "value:Q",
             title="loss (log scale)",

@@ -20,7 +20,7 @@ Columns = Mapping[str, Any]
 P = ParamSpec("P")
 
 # Losses span many powers of ten. Labels such as 1e-7 are shorter than their decimals.
-LOG_LABELS = "format(datum.value, datum.value >= 0.01 && datum.value < 1e4 ? '~g' : '~e')"
+_LOG_LABELS = "format(datum.value, datum.value >= 0.01 && datum.value < 1e4 ? '~g' : '~e')"
 SMALLEST_LOSS = 1e-30  # a log scale cannot show zero
 
 # Streamlit's theme spends half of a small chart on margins.
@@ -84,6 +84,13 @@ def template(build: Callable[P, Any]) -> Callable[P, Spec]:
 
 def table(name: str) -> alt.Chart:
     return alt.Chart(alt.NamedData(name))
+
+
+def log_axis(channel: str, most: int = 5) -> alt.Axis:
+    """Asked for more ticks than it has powers of ten, Vega would label odd ones such as 0.9."""
+    powers = f"log(domain('{channel}')[1] / domain('{channel}')[0]) / LN10"
+    ticks = alt.expr(f"{powers} >= 2 ? min({most}, floor({powers})) : {most}")
+    return alt.Axis(labelExpr=_LOG_LABELS, tickCount=ticks)
 
 
 def own_colour(field: str = "colour") -> alt.Color:

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from grok_app.charts.colours import MARKER, NEUTRAL
 from grok_app.charts.curves import thinned
-from grok_app.charts.figure import LOG_LABELS, SMALLEST_LOSS, Columns, Figure, table, template
+from grok_app.charts.figure import SMALLEST_LOSS, Columns, Figure, log_axis, table, template
 from grok_app.charts.heatmaps import Side, shaded
 from grok_app.charts.hover import while_hovered
 from grok_app.charts.lines import legend_below
@@ -119,7 +119,7 @@ def _timeline(
     if scale == "log":
         y_scale, axis = (
             alt.Scale(type="log", nice=False, padding=8),
-            alt.Axis(labelExpr=LOG_LABELS, tickCount=5),
+            log_axis("y"),
         )
     elif scale == "share":
         y_scale, axis = alt.Scale(domain=[0, 1]), alt.Axis(format="%", tickCount=5)

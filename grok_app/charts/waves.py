@@ -8,10 +8,10 @@ from torch import Tensor
 
 from grok_app.charts.colours import FAINT, MARKER, NEUTRAL
 from grok_app.charts.figure import (
-    LOG_LABELS,
     SMALLEST_LOSS,
     Figure,
     columns,
+    log_axis,
     own_colour,
     table,
     template,
@@ -139,7 +139,7 @@ def _bars(
     count: int, value: str, title: str, details: tuple[str, ...], log: bool
 ) -> alt.LayerChart:
     scale = alt.Scale(type="log", nice=False, padding=16) if log else alt.Scale()
-    axis = alt.Axis(labelExpr=LOG_LABELS, tickCount=5) if log else alt.Axis(tickCount=4)
+    axis = log_axis("y") if log else alt.Axis(tickCount=4)
 
     def y(field: str) -> alt.Y:
         return alt.Y(f"{field}:Q", title=title, scale=scale, axis=axis)
