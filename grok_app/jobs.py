@@ -104,7 +104,6 @@ class Queue:
     def __init__(self) -> None:
         self._jobs: list[Job] = []  # the first one is running
         self._changed = threading.Condition()
-        atexit.register(self.save_and_stop)
 
     def __len__(self) -> int:
         return len(self._jobs)
@@ -123,6 +122,8 @@ class Queue:
             self._jobs.append(job)
             if len(self._jobs) == 1:
                 threading.Thread(target=self._work, name="training", daemon=True).start()
+                atexit.unregister(self.save_and_stop)
+                atexit.register(self.save_and_stop)  # late, so that it runs before any clean-up
         return job
 
     def find(self, name: str) -> Job | None:
