@@ -17,7 +17,7 @@ from grok_core import Network, Run
 from grok_core.analysis import filters
 from grok_core.analysis.ablations import CircuitAblations
 from grok_core.analysis.clock_or_pizza import ClockOrPizza
-from grok_core.analysis.clusters import ClusterAblation, Clusters
+from grok_core.analysis.clusters import ClusterAblation, Clusters, Part
 from grok_core.analysis.filters import KeyFilters
 from grok_core.analysis.heads import Head
 from grok_core.analysis.outcome import Outcome
@@ -163,6 +163,11 @@ def clusters(at: Checkpoint) -> Clusters:
 @_kept(128)
 def cluster_ablation(at: Checkpoint) -> ClusterAblation:
     return grok.cluster_ablation(network(at), clusters(at))
+
+
+@_kept(8 * _MEGABYTE, lambda scores: 5 * scores.correct.numel())
+def without_clusters(at: Checkpoint, parts: frozenset[Part]) -> Scores:
+    return grok.ablate_clusters(network(at), clusters(at), parts)
 
 
 @_kept(128)

@@ -9,7 +9,7 @@ from grok_app.ui import address, controls, waiting
 from grok_app.ui.page import CheckpointPage, next_page
 from grok_app.ui.playground import show_effect
 from grok_app.words import counted, frequencies_text, loss_text, percent
-from grok_core import ablate_clusters, neuron_grid, spectrum_2d
+from grok_core import neuron_grid, spectrum_2d
 from grok_core.analysis.census import CLUSTER_THRESHOLD
 from grok_core.analysis.clusters import idealise
 
@@ -114,7 +114,7 @@ if clusters.frequencies:
     removed = left.pills(
         "Clusters to ablate", parts, selection_mode="multi", format_func=str, **link
     )
-    scores = ablate_clusters(network, clusters, removed)
+    scores = results.without_clusters(at, frozenset(removed))
     show_effect(page, scores, ablation.baseline, "with all", left, right)
 
 page.working(

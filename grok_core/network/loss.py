@@ -51,7 +51,7 @@ class Scores:
     def performance(self) -> Performance:
         return Performance(self.loss, self.accuracy)
 
-    def __getitem__(self, inputs: Tensor | tuple[slice, Tensor]) -> "Scores":
+    def __getitem__(self, inputs: Tensor) -> "Scores":
         return Scores(self.odds_against[inputs], self.correct[inputs])
 
     @classmethod
