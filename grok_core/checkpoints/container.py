@@ -3,6 +3,7 @@
 The messages here complete "FILE cannot be opened: ...".
 """
 
+import io
 import re
 import threading
 import warnings
@@ -15,14 +16,13 @@ import numpy as np
 import torch
 from safetensors import SafetensorError, safe_open
 
+from grok_core.checkpoints import legacy_format, pickles
+from grok_core.checkpoints.pickles import DAMAGED, StandIn
 from grok_core.errors import GrokError
 
 MOST_MEGABYTES = 2000  # of a file, and of what it unpacks to
-_MOST_PICKLE_MEGABYTES = 50  # everything but the tensors, which is read slowly
-_DAMAGED = "it is cut short or damaged, or is no PyTorch or safetensors checkpoint"
+MOST_PICKLE_MEGABYTES = 50  # everything but the tensors, which is read slowly
 
-# Config classes live in a different module in every version. NumPy arrays hold no weights.
-_STOOD_IN_FOR = re.compile(r".*Config|argparse\.Namespace|numpy\..*(ndarray|_reconstruct)")
 _UNSUPPORTED = re.compile(r"Unsupported global: GLOBAL (\S+)")
 _MOST_STAND_INS = 8
 _NUMPY_SCALARS = [
@@ -36,18 +36,6 @@ _NUMPY_SCALARS = [
 _LOADING = threading.Lock()  # torch keeps one list of allowed classes for all threads
 
 
-class StandIn:
-    """Takes the place of a pickled object, and keeps its attributes as plain data."""
-
-    attributes: object = None
-
-    def __init__(self, *_: object) -> None:
-        pass
-
-    def __setstate__(self, state: object) -> None:
-        self.attributes = state
-
-
 def unpacked_names(path: Path, megabytes: int) -> list[str] | None:
     """What a zip file holds, or None if it is none. Refuses one that unpacks to too much."""
     if path.stat().st_size > megabytes * 10**6:
@@ -59,18 +47,13 @@ def unpacked_names(path: Path, megabytes: int) -> list[str] | None:
         with zipfile.ZipFile(path) as archive:
             entries = archive.infolist()
     except Exception as error:  # zipfile raises many kinds, by where the damage is
-        raise GrokError(_DAMAGED) from error
+        raise GrokError(DAMAGED) from error
     if sum(entry.file_size for entry in entries) > megabytes * 10**6:
         raise GrokError(f"it unpacks to more than the limit of {megabytes:,} MB")
-    if any(
-        e.filename.endswith(".pkl") and e.file_size > _MOST_PICKLE_MEGABYTES * 10**6
-        for e in entries
-    ):
-        raise GrokError(f"it holds over {_MOST_PICKLE_MEGABYTES} MB that is not tensors")
     return [entry.filename for entry in entries]
 
 
-def load(path: Path, megabytes: int) -> Mapping[Any, Any]:
+def load(path: Path, megabytes: int, pickle_megabytes: int) -> Mapping[Any, Any]:
     """Tensors stay on disk where they can, so a long history takes no memory until it is read."""
     names = unpacked_names(path, megabytes)
     with path.open("rb") as file:
@@ -81,26 +64,39 @@ def load(path: Path, megabytes: int) -> Mapping[Any, Any]:
         raise GrokError("it is empty, so it was cut short")
     if names is None and start[8:9] == b"{":
         return _safetensors(path)
-    if names is not None and not any(name.endswith("data.pkl") for name in names):
+    if names is None:
+        saved = legacy_format.load(path, pickle_megabytes)
+    elif any(name.endswith("data.pkl") for name in names):
+        entries = _checked_entries(path, pickle_megabytes)
+        # torch would map compressed bytes as if they were numbers.
+        saved = _unpickled(path, mapped=all(e.compress_type == zipfile.ZIP_STORED for e in entries))
+    else:
         raise GrokError("it is a zip file that holds no run. Unzip it and open the checkpoint")
-    saved = _unpickled(path, mapped=names is not None and _is_intact_and_stored(path))
     if not isinstance(saved, Mapping):
         raise GrokError("it holds no state dict")
     return saved
 
 
-def _is_intact_and_stored(path: Path) -> bool:
-    """torch checks no checksums, and would map compressed bytes as if they were numbers."""
+def _checked_entries(path: Path, pickle_megabytes: int) -> list[zipfile.ZipInfo]:
+    """The parts of a zip file, after the checks of checksums and pickles that torch leaves out."""
     try:
         with zipfile.ZipFile(path) as archive:
             entries = archive.infolist()
-            # torch can be told to leave all checksums at zero.
-            broken = any(entry.CRC for entry in entries) and archive.testzip()
+            pickled = [entry for entry in entries if entry.filename.lower().endswith("data.pkl")]
+            if sum(entry.file_size for entry in pickled) > pickle_megabytes * 10**6:
+                raise pickles.size_error(pickle_megabytes)
+            if not any(entry.CRC for entry in entries):  # torch can be told to leave them at zero
+                for entry in entries:
+                    del entry.CRC  # zipfile then checks none
+            elif archive.testzip():
+                raise GrokError("it is damaged: a part of it does not match its checksum")
+            for entry in pickled:
+                pickles.require_shallow(io.BytesIO(archive.read(entry)))
+    except GrokError:
+        raise
     except Exception as error:
-        raise GrokError(_DAMAGED) from error
-    if broken:
-        raise GrokError("it is damaged: a part of it does not match its checksum")
-    return all(entry.compress_type == zipfile.ZIP_STORED for entry in entries)
+        raise GrokError(DAMAGED) from error
+    return entries
 
 
 def _safetensors(path: Path) -> Mapping[str, Any]:
@@ -108,7 +104,7 @@ def _safetensors(path: Path) -> Mapping[str, Any]:
         with safe_open(path, framework="pt") as file:
             tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
     except (SafetensorError, RuntimeError, ValueError) as error:
-        raise GrokError(_DAMAGED) from error
+        raise GrokError(DAMAGED) from error
     return tensors
 
 
@@ -129,10 +125,7 @@ def _unpickled(path: Path, mapped: bool) -> object:
                     return torch.load(file, map_location="cpu", weights_only=True)
         except Exception as error:  # torch raises many kinds, by where in the file it fails
             if not (found := _UNSUPPORTED.search(str(error))):
-                raise GrokError(_DAMAGED) from error
-            if not _STOOD_IN_FOR.fullmatch(found[1]) or len(stand_ins) == _MOST_STAND_INS:
-                raise GrokError(
-                    f"it holds pickled Python objects ({found[1][:80]}), which are not loaded "
-                    "because they can run code. Save model.state_dict() instead"
-                ) from error
+                raise GrokError(DAMAGED) from error
+            if not pickles.has_stand_in(found[1]) or len(stand_ins) == _MOST_STAND_INS:
+                raise pickles.unsafe_object_error(found[1]) from error
             stand_ins.append(found[1])

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from grok_core.checkpoints import container, history, layouts
+from grok_core.checkpoints.pickles import StandIn
 from grok_core.errors import GrokError, require_one_of, require_whole_number
 from grok_core.network.evaluation import Network
 from grok_core.network.loss import score
@@ -27,6 +28,7 @@ class Limits:
 
     megabytes: int = container.MOST_MEGABYTES
     admit: Callable[[Weights], None] = lambda _: None  # raises before the network is first run
+    pickle_megabytes: int = container.MOST_PICKLE_MEGABYTES
 
 
 def read_checkpoint(
@@ -38,7 +40,7 @@ def read_checkpoint(
     if heads is not None:
         require_whole_number("The number of heads", heads, 1, MOST_HEADS)
     with opening(name):
-        saved = container.load(path, limits.megabytes)
+        saved = container.load(path, limits.megabytes, limits.pickle_megabytes)
         states, config = history.states_in(saved), _config_in(saved)
         layouts.require_supported(config)
         last = layouts.weights_from(states[max(states)], config, heads)
@@ -75,7 +77,7 @@ def opening(name: str) -> Iterator[None]:
 def _config_in(saved: Mapping[Any, Any]) -> dict[str, Any]:
     """Only its plain values."""
     config = next((saved[key] for key in ("config", "cfg", "args") if key in saved), None)
-    config = config.attributes if isinstance(config, container.StandIn) else config
+    config = config.attributes if isinstance(config, StandIn) else config
     items = config.items() if isinstance(config, Mapping) else ()
     values = {str(key): v.item() if isinstance(v, np.generic) else v for key, v in items}
     return {key: value for key, value in values.items() if isinstance(value, str | Real)}

@@ -21,6 +21,8 @@ from grok_core.runs.tensor_files import write_atomically
 FORMAT_VERSION = 1
 IMPORT_FILE, _CHECKPOINT_FILE = "import.json", "checkpoint"
 _WIDEST = Limits()
+# A stored upload always opens, and one in torch's older format may hold a pickle of any size.
+_STORED = Limits(pickle_megabytes=_WIDEST.megabytes)
 
 
 @dataclass(frozen=True)
@@ -85,7 +87,7 @@ def read_origin(folder: Path) -> Origin:
 
 
 def read_import(folder: Path) -> Run:
-    return read_file(folder / _CHECKPOINT_FILE, read_origin(folder))
+    return read_file(folder / _CHECKPOINT_FILE, read_origin(folder), _STORED)
 
 
 def _named_run(folder: Path, name: str) -> Run:
