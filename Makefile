@@ -1,36 +1,50 @@
-PYTHON ?= python3
+PYTHON ?= $(shell python3.15 -c "" 2>/dev/null && echo python3.15 || echo python3)
 PORT ?= 8501
 BIN := .venv/bin
+INSTALLED := .venv/installed-3.15
+IS_NEW_ENOUGH := -c 'import sys; sys.exit(sys.version_info < (3, 15))' 2>/dev/null
+# Without a wheel, pip fails at once instead of compiling for minutes.
+INSTALL := $(BIN)/pip install --only-binary :all:
 
 .PHONY: run test lint benchmark reference-values weights
 
-run: .venv/installed
+run: $(INSTALLED)
 	$(BIN)/grokking-lab app --port $(PORT)
 
-test: .venv/installed-dev
+test: $(INSTALLED)-dev
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses=2 --dist=worksteal
 
-lint: .venv/installed-dev
+lint: $(INSTALLED)-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-benchmark: .venv/installed-dev
-	$(BIN)/pip install -c requirements.txt transformer-lens==3.9.0
-	$(BIN)/python -m benchmarks
+benchmark: $(INSTALLED)-peer
+	PYTHONPATH=.venv/peer $(BIN)/python -m benchmarks $(OPTIONS)
 
-reference-values: .venv/installed
+reference-values: $(INSTALLED)
 	$(BIN)/python -m benchmarks.reference_values
 
-weights: .venv/installed
+weights: $(INSTALLED)
 	$(BIN)/python -m weights.rebuild $(PARTS)
 
-.venv/installed: requirements.txt pyproject.toml
-	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or newer is needed. Name one with PYTHON=python3.11.")'
-	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install -r requirements.txt -e .
+# A .venv that is broken, or that an older Python made, is built anew.
+$(INSTALLED): requirements.txt pyproject.toml
+	@if ! { test -x $(BIN)/pip && $(BIN)/python $(IS_NEW_ENOUGH); }; then \
+	  $(PYTHON) $(IS_NEW_ENOUGH) || { echo "Python 3.15 or newer is needed. Install it, or name it with PYTHON=/path/to/python3.15." >&2; exit 1; }; \
+	  echo "Building a new .venv with $(PYTHON)."; \
+	  $(PYTHON) -m venv --clear .venv; \
+	fi
+	$(INSTALL) -r requirements.txt -e .
 	touch $@
 
-.venv/installed-dev: .venv/installed requirements-dev.txt
-	$(BIN)/pip install -r requirements-dev.txt
+$(INSTALLED)-dev: $(INSTALLED) requirements-dev.txt
+	$(INSTALL) -r requirements-dev.txt
+	touch $@
+
+# TransformerLens asks for an older transformers, which the model that we time never calls. So it
+# gets a folder of its own and only the packages that it imports, and our pins stay as they are.
+$(INSTALLED)-peer: $(INSTALLED)-dev Makefile
+	$(INSTALL) -c requirements.txt datasets==5.2.0 einops==0.8.2 jaxtyping==0.3.11
+	$(INSTALL) --no-deps --upgrade --target .venv/peer transformer-lens==4.5.0
 	touch $@

@@ -11,7 +11,7 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import ProcessPoolExecutor
 from importlib.metadata import version
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 import torch
 import typer
@@ -23,7 +23,6 @@ from benchmarks.serving import ROOT, server
 from benchmarks.training_step import step_seconds
 from grok_core import Settings
 
-T = TypeVar("T")
 Column = dict[str, str]
 
 _PAPER_GROK_STEP = 10_600
@@ -36,7 +35,7 @@ _TARGETS = {  # the least that each must reach, and its goal
 }
 
 
-def apart(work: Callable[..., T], *arguments: Any) -> T:
+def apart[T](work: Callable[..., T], *arguments: Any) -> T:
     """In a fresh process, so that one measurement's memory is not counted in the next."""
     print(work.__name__, *arguments, flush=True)
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
@@ -52,7 +51,7 @@ def _times(times: Mapping[str, float], peak: int) -> Column:
 
 
 def _side_by_side(columns: Mapping[str, Column]) -> str:
-    names = dict.fromkeys(name for column in columns.values() for name in column)
+    names = dict.fromkeys(*column for column in columns.values())
     rows = [(name, *(column.get(name, "") for column in columns.values())) for name in names]
     return table(("", *columns), rows)
 
@@ -125,7 +124,7 @@ def main(
     out: Path = ROOT / "docs" / "benchmarks.md",
 ) -> None:
     os.environ.pop("GOMP_SPINCOUNT")  # the app's setting must not reach the library or its peers
-    kept = out.read_text("utf-8").split("\n## ")[1:] if only else []
+    kept = out.read_text().split("\n## ")[1:] if only else []
     sections = dict(section.split("\n\n", 1) for section in kept)
     with tempfile.TemporaryDirectory() as scratch:
         for part in [only] if only else _PARTS:
@@ -137,9 +136,7 @@ def main(
         f"{torch.__version__} and TransformerLens {version('transformer-lens')}.\nColumns are "
         f"`quick` runs by operation and modulus, from seed {seed} on.\n"
     )
-    out.write_text(
-        opening + "".join(f"\n## {h}\n\n{text}" for h, text in sections.items()), "utf-8"
-    )
+    out.write_text(opening + "".join(f"\n## {h}\n\n{text}" for h, text in sections.items()))
     print(f"Wrote {out}")
 
 

@@ -89,7 +89,7 @@ def measured(visitors: int = 30, language_models: bool = True) -> str:
             for hundred in range(5):
                 browse(visitor, random.Random(hundred).choices(PAGES, k=100), seed=100 + hundred)
                 levels.append(f"{megabytes_of(app.pid):,}")
-        pages = [taken for times, _, _ in results for taken in times]
+        pages = [*times for times, _, _ in results]
         usual, own = ([r[1] for n, r in enumerate(results) if bool(n % 3) == k] for k in (1, 0))
         rows = [
             ("One visitor opens every page", f"{alone.megabytes:,} MB", "690 MB"),

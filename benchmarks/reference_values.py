@@ -131,4 +131,4 @@ def _decimal(value: float | None) -> str:
 
 
 if __name__ == "__main__":
-    PAGE.write_text(page(), "utf-8")
+    PAGE.write_text(page())

@@ -12,6 +12,7 @@ import torch
 import torch.nn.functional as F
 import typer
 from torch import Tensor, nn
+lazy from transformer_lens.model_bridge import TransformerBridge
 
 from benchmarks.plain import Attention, PlainModel, broadcast_attention, fused_attention
 from grok_core import Settings
@@ -60,12 +61,9 @@ def plain_step(settings: Settings, attention: Attention, compiled: bool = False)
 
 def transformer_lens_step(settings: Settings) -> Step:
     """Without a test pass, and with the float64 loss that the paper recipe needs."""
-    from transformer_lens import HookedTransformer, HookedTransformerConfig
-
     weights, (tokens, answers) = settings.initial_weights(), _training_data(settings)
-    config = config_of(weights, "transformer-lens")
-    model = HookedTransformer(HookedTransformerConfig(**config, device="cpu"))
-    model.load_state_dict(state_dict_of(weights, "transformer-lens"))
+    model = TransformerBridge.boot_native(config_of(weights, "transformer-lens-4"), device="cpu")
+    model.load_state_dict(state_dict_of(weights, "transformer-lens-4"))
     inputs = tokens.T.contiguous()
     return _step_of(
         model, lambda: F.cross_entropy(model(inputs)[:, -1].double(), answers), settings

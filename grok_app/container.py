@@ -26,6 +26,6 @@ def _numbers(controller: str, *names: str) -> Iterator[list[int]]:
             group = Path(name.lstrip("/"))
             for folder in (group, *group.parents):
                 files = (_GROUPS / controllers / folder / name for name in names)
-                words = [word for f in files if f.exists() for word in f.read_text().split()]
+                words = [*file.read_text().split() for file in files if file.exists()]
                 if words and all(map(str.isdigit, words)):  # "max" and -1 are no limit
                     yield list(map(int, words))

@@ -43,7 +43,7 @@ class Job:
         watched = time.monotonic() - self.seen_at < SECONDS_WITHOUT_A_TAB
         return in_time and watched and not self.stop.is_set()
 
-    def can_follow(self, other: "Job") -> bool:
+    def can_follow(self, other: Job) -> bool:
         """Whether `other` is making the very run that this job would."""
         return (
             self.from_the_start
@@ -53,7 +53,7 @@ class Job:
             and self.step <= other.step
         )
 
-    def follow(self, other: "Job") -> bool:
+    def follow(self, other: Job) -> bool:
         """Take a copy of the other's run if it can, or else it will have to train for itself."""
         saved = other.latest[0].record.checkpoints[-1] if other.latest and not other.error else -1
         if not (

@@ -13,13 +13,12 @@ from collections.abc import Callable, Hashable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
 from grok_app import cores, memory, trust
 from grok_app.words import download_line, place_in_line
 from grok_core import GrokError
 
-T = TypeVar("T")
 Show = Callable[[float, str], object]  # the share that is done, and a line about it, or none
 
 _QUICK = 0.3  # seconds between looks. Shorter waits show nothing
@@ -74,7 +73,7 @@ class Line:
         self._works: dict[Hashable, Work] = {}  # in order, and the first one is running
         self._lock = threading.Lock()
 
-    def result(self, key: Hashable, compute: Callable[[Work], T], show: Show | None = None) -> T:
+    def result[T](self, key: Hashable, compute: Callable[[Work], T], show: Show | None = None) -> T:
         if doing := _DOING.get():  # part of other work, which already has its turn
             return compute(doing)
         show, waited = show or SHOW_WAIT.get(), False

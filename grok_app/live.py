@@ -3,7 +3,7 @@
 import gc
 import threading
 from collections.abc import Callable, Hashable
-from typing import Any, TypeVar
+from typing import Any
 
 from cachetools import LRUCache, TTLCache
 
@@ -11,8 +11,6 @@ from grok_app.lines import LANGUAGE_MODELS, Show, Work
 from grok_app.memory import require_room
 from grok_core import GrokError, lm
 from grok_core.lm.prompting import Prompted
-
-T = TypeVar("T")
 
 # A listed model with its libraries takes up to 1,000 MB. The rest is left for other visitors.
 _MODEL_MEGABYTES = 1200
@@ -25,7 +23,7 @@ _LOCK = threading.Lock()
 _OPENED: list[lm.LanguageModel] = []
 
 
-def result(key: Hashable, compute: Callable[[Work], T], show: Show) -> T:
+def result[T](key: Hashable, compute: Callable[[Work], T], show: Show) -> T:
     with _LOCK:
         if key in _RECENT:
             return _RECENT[key]
@@ -78,7 +76,7 @@ def _free_models() -> None:
     gc.freeze()
 
 
-def _unless_it_just_failed(key: Hashable, compute: Callable[[], T]) -> T:
+def _unless_it_just_failed[T](key: Hashable, compute: Callable[[], T]) -> T:
     if failure := _FAILED.get(key):
         raise GrokError(failure)
     try:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from functools import partial, wraps
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from cachetools import LRUCache, cached
 from torch import Tensor
@@ -34,10 +34,9 @@ from grok_core.runs.stored_results import read_result
 
 _MEGABYTE = 2**20
 _MEASURED_STEPS = 100
-F = TypeVar("F", bound=Callable[..., Any])
 
 
-def _kept(
+def _kept[F: Callable[..., Any]](
     capacity: int, size: Callable[[Any], int] = lambda _: 1, line: Line = CHECKPOINTS
 ) -> Callable[[F], F]:
     """A result larger than the whole cache still stays, alone, until the next one comes."""
@@ -93,11 +92,11 @@ class Checkpoint:
     run: Run
 
     @classmethod
-    def of(cls, folder: Path, run: Run, step: int) -> "Checkpoint":
+    def of(cls, folder: Path, run: Run, step: int) -> Checkpoint:
         return cls(folder, step, saved_at(folder, step), shelf.source_of(folder), run)
 
     @property
-    def last(self) -> "Checkpoint":
+    def last(self) -> Checkpoint:
         return Checkpoint.of(self.folder, self.run, self.run.steps[-1])
 
 

@@ -138,7 +138,7 @@ def mirror(source: Path, target: Path) -> bool:
         for file in target.iterdir():
             if file.name not in names:
                 file.unlink()
-    except (OSError, GrokError):
+    except OSError, GrokError:
         if not holds_run(target):
             shutil.rmtree(target, ignore_errors=True)
         return False

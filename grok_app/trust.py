@@ -12,7 +12,7 @@ from typing import Any
 import streamlit as st
 from streamlit.runtime import exists as is_serving
 
-PUBLIC_LARGEST = {"p": 211, "d_model": 256, "heads": 16, "d_mlp": 1024}
+PUBLIC_LARGEST = frozendict(p=211, d_model=256, heads=16, d_mlp=1024)
 PUBLIC_MINUTES_PER_JOB = 15
 PUBLIC_WAITING_JOBS = 60
 PUBLIC_HOURS_KEPT = 2

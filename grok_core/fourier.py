@@ -45,7 +45,7 @@ class Blocks:
         sizes = self.coefficients.abs() * (peaks[:, :, None] * peaks[:, None])[..., None]
         return sizes.sum((1, 2)).amax(-1)
 
-    def take(self, rows: Sequence[int]) -> "Blocks":
+    def take(self, rows: Sequence[int]) -> Blocks:
         index = list(rows)
         return Blocks(self.waves[index], self.coefficients[index])
 
@@ -71,7 +71,7 @@ class Basis:
     waves: Tensor  # [frequency - 1, wave, number]
 
     @classmethod
-    def over(cls, cycle: Sequence[int], size: int | None = None) -> "Basis":
+    def over(cls, cycle: Sequence[int], size: int | None = None) -> Basis:
         """The basis for numbers that go round in the order `cycle`, among 0 .. size - 1."""
         order = len(cycle)
         turns = torch.outer(torch.arange(1, order // 2 + 1), torch.arange(order)) % order

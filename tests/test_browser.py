@@ -228,7 +228,7 @@ def test_an_uploaded_checkpoint_reaches_its_verdict_and_its_patching_page(tab, u
 
     with tab.expect_download() as download:
         tab.get_by_role("button", name="The report").click()
-    assert "<h1>mine.pth" in download.value.path().read_text("utf-8")
+    assert "<h1>mine.pth" in download.value.path().read_text()
     tab.get_by_role("link", name="Patch it yourself").click()
     expect(
         tab.get_by_text(re.compile("carry frequencies 4, 6 and 13 in a recovers 1.000"))

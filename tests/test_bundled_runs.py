@@ -27,7 +27,7 @@ def test_the_bundle_is_what_the_rebuild_makes_and_keeps_to_its_budget():
     assert len([row for row in grok.open_sweep(BUNDLED_SWEEP) if row.record]) == run_count(
         PHASE_DIAGRAM
     )
-    files = [path for name in OTHER_RUNS for path in bundled_runs()[name].iterdir()]
+    files = [*bundled_runs()[name].iterdir() for name in OTHER_RUNS]
     assert sum(path.stat().st_size for path in files) < 11e6
     assert sum(path.stat().st_size for path in (ROOT / "weights").rglob("*.safetensors")) < 49e6
 
@@ -83,7 +83,7 @@ def test_the_reference_page_has_the_mainlines_current_figures():
             float(n) for n in re.findall(r"\d[\d.]*(?:e-\d+)?", re.sub(r"(?<=\d),(?=\d)", "", text))
         ]
 
-    rows = [line.split(" | ") for line in reference_values.PAGE.read_text("utf-8").splitlines()]
+    rows = [line.split(" | ") for line in reference_values.PAGE.read_text().splitlines()]
     written = {row[0].removeprefix("| "): row[-1] for row in rows if len(row) == 3}
     for name, _, measured in reference_values.paper_rows():
         assert numbers(written[name]) == pytest.approx(numbers(measured), rel=0.02, abs=0), name

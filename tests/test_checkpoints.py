@@ -1,6 +1,7 @@
 """Checkpoint files from other tools, in and out."""
 
 import argparse
+import errno
 import io
 import json
 import os
@@ -19,6 +20,7 @@ from conftest import ROOT
 from examples import SOLVED, random_network
 from hand_built import fourier_network
 from reference import dense_gradient
+from torch.utils.serialization import config as serialization_config
 
 import grok_core as grok
 from grok_core import GrokError, Network, Task, Weights, open_run
@@ -193,6 +195,20 @@ def test_a_file_that_was_zipped_again_with_compression_opens(tmp_path):
         for name in stored.namelist():
             again.writestr(name, stored.read(name))
     assert torch.equal(open_run(tmp_path / "again.pth").at().logits, network.logits)
+
+
+def test_a_file_that_was_saved_without_checksums_opens(tmp_path, monkeypatch):
+    monkeypatch.setattr(serialization_config.save, "compute_crc32", False)
+    network = fourier_network(*SOLVED[0])
+    with zipfile.ZipFile(path := saved(tmp_path, state_dict(network))) as archive:
+        assert not any(entry.CRC for entry in archive.infolist())
+    assert torch.equal(open_run(path).at().logits, network.logits)
+
+
+def test_a_path_that_cannot_be_looked_at_is_not_called_missing(tmp_path):
+    (tmp_path / "loop.pth").symlink_to("loop.pth")
+    with pytest.raises(GrokError, match=os.strerror(errno.ELOOP)):
+        open_run(tmp_path / "loop.pth")
 
 
 def with_config(tmp_path, monkeypatch, module, **attributes):

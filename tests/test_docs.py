@@ -15,7 +15,7 @@ def examples(text):
     return "\n".join(re.findall(r"```python\n(.*?)```", text, re.S))
 
 
-GROKKING, LANGUAGE = (DOCS / "library.md").read_text("utf-8").split("## Language models")
+GROKKING, LANGUAGE = (DOCS / "library.md").read_text().split("## Language models")
 
 
 def test_the_librarys_examples_run(tmp_path, monkeypatch, capsys):
@@ -32,5 +32,5 @@ def test_the_language_model_examples_run(gpt2, monkeypatch, capsys):
 
 def test_every_public_name_and_address_parameter_is_documented():
     for page, names in PUBLIC.items():
-        text = (DOCS / page).read_text("utf-8")
+        text = (DOCS / page).read_text()
         assert [name for name in names if not re.search(rf"`{name}\b", text)] == []

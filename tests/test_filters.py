@@ -93,7 +93,7 @@ def test_analyses_change_nothing_that_they_are_given(task, seed):
     grok.logit_filters(network)
     grok.cluster_ablation(network, grok.neuron_clusters(network))
     grok.patching(network, [1])
-    assert all(map(torch.equal, tensors, copies))
+    assert all(map(torch.equal, tensors, copies, strict=True))
     assert torch.equal(state, torch.get_rng_state())
 
 

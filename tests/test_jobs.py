@@ -38,7 +38,7 @@ def record(job):
 
 
 def test_jobs_take_turns_and_stop_saves_the_run(queue, submit):
-    first, second, third = map(submit, [ENDLESS, SHORT, replace(SHORT, seed=1)], "abc")
+    first, second, third = map(submit, [ENDLESS, SHORT, replace(SHORT, seed=1)], "abc", strict=True)
     assert submit(ENDLESS, "a") is first
     assert [queue.standing(job)[0] for job in (first, second, third)] == [0, 1, 2]
     second.stop.set()
@@ -74,7 +74,7 @@ def test_equal_jobs_are_trained_once_into_folders_of_their_own(queue, submit, mo
     trained = []
     monkeypatch.setattr(jobs, "train", lambda *a, **k: trained.append(a[1].name) or train(*a, **k))
     blocker = submit(ENDLESS, "blocker")
-    first, other, second = map(submit, [SHORT, replace(SHORT, seed=1), SHORT], "abc")
+    first, other, second = map(submit, [SHORT, replace(SHORT, seed=1), SHORT], "abc", strict=True)
     assert [queue.standing(job) for job in (other, second)] == [(2, other), (1, first)]
     blocker.stop.set()
     wait_until(lambda: not len(queue))

@@ -66,7 +66,7 @@ def test_trees_hold_every_prompt_once_and_share_no_last_token(prompts, copies, m
     held = []
     for tree in trees(prompts, most, copies):
         assert len(tree.tokens) <= most
-        inner = {node for path in tree.paths for node in path[:-1]}
+        inner = {*path[:-1] for path in tree.paths}
         for index, ends in zip(tree.prompts, tree.ends, strict=True):
             held.append(index)
             assert len(set(ends) - inner) == copies

@@ -16,9 +16,7 @@ from grok_core import Settings, sweep, train
 from grok_core.runs.catalogue import bundled_runs
 
 CHECKPOINT_PAGES = sorted(
-    path.stem
-    for path in (ROOT / "pages").glob("*.py")
-    if "CheckpointPage" in path.read_text("utf-8")
+    path.stem for path in (ROOT / "pages").glob("*.py") if "CheckpointPage" in path.read_text()
 )
 PAGES = [*CHECKPOINT_PAGES, "train_now"]
 RUNS = {

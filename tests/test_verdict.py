@@ -49,7 +49,7 @@ def test_a_failed_claim_or_an_unexplained_frequency_makes_it_mixed(mainline):
 def test_the_report_is_one_file_in_which_a_name_stays_text(lab, tmp_path):
     grok.export(fourier_network(*SOLVED[0]), "paper", path := tmp_path / MARKUP)
     code, out, _ = lab("report", path, "--html", tmp_path / "report.html", "--json")
-    page = (tmp_path / "report.html").read_text("utf-8")
+    page = (tmp_path / "report.html").read_text()
     assert (code, json.loads(out)["verdict"]["result"], page.count("<svg")) == (0, "yes", 5)
     assert "&lt;img src=x" in page
     assert not re.search(r"<(img|script|link)|(href|src)=\"", page)

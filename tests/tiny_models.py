@@ -8,7 +8,7 @@ from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers
 
 from grok_core import lm
 
-WORDS = " ".join(phrasing for each in lm.PHRASINGS.values() for phrasing in each).split()
+WORDS = " ".join(*each for each in lm.PHRASINGS.values()).split()
 _EXTRA = {
     "gpt_neo": {"attention_types": [[["global", "local"], 1]], "window_size": 32},
     "gptj": {"rotary_dim": 8},

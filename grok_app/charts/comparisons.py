@@ -34,7 +34,7 @@ class Bar:
     high: float | None = None
 
     @classmethod
-    def of_loss(cls, name: str, colour: str, *draws: Performance) -> "Bar":
+    def of_loss(cls, name: str, colour: str, *draws: Performance) -> Bar:
         """Several draws are shown as their median and range."""
         ranked = sorted(draws, key=lambda draw: draw.loss)
         middle = ranked[len(ranked) // 2]
@@ -45,13 +45,13 @@ class Bar:
         return cls(name, colour, value, text, *((low, high) if len(draws) > 1 else ()))
 
     @classmethod
-    def of_recovery(cls, name: str, colour: str, recovery: Recovery) -> "Bar":
+    def of_recovery(cls, name: str, colour: str, recovery: Recovery) -> Bar:
         return cls(
             name, colour, recovery.mean, recovery_text(recovery.mean), recovery.low, recovery.high
         )
 
     @classmethod
-    def of_share(cls, name: str, colour: str, *shares: float) -> "Bar":
+    def of_share(cls, name: str, colour: str, *shares: float) -> Bar:
         """Several shares are shown as their mean and range."""
         mean = sum(shares) / len(shares)
         spread = (min(shares), max(shares)) if len(shares) > 1 else ()

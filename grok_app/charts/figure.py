@@ -7,17 +7,17 @@ built once. While it stays the same, the browser swaps the data in place and doe
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache, wraps
-from typing import Any, ParamSpec
+from typing import Any
 
 import altair as alt
 import pandas as pd
 import pyarrow as pa
+lazy from vl_convert import vegalite_to_svg  # large, and rarely needed
 
 from grok_app.charts.hover import EVENTS
 
 Spec = dict[str, Any]
 Columns = Mapping[str, Any]
-P = ParamSpec("P")
 
 # Losses span many powers of ten. Labels such as 1e-7 are shorter than their decimals.
 _LOG_LABELS = "format(datum.value, datum.value >= 0.01 && datum.value < 1e4 ? '~g' : '~e')"
@@ -58,8 +58,6 @@ class Figure:
 
     def svg(self, width: int = 480, height: int = 240) -> str:
         """A still picture, which needs no script or connection."""
-        from vl_convert import vegalite_to_svg  # large, and rarely needed
-
         size = {"width": width, "height": height, "autosize": "fit"}
         return vegalite_to_svg(self.json_spec() | size, allowed_base_urls=[])
 
@@ -69,7 +67,7 @@ class Figure:
         return render and render(self.json_spec() | {"width": 480, "height": 240})
 
 
-def template(build: Callable[P, Any]) -> Callable[P, Spec]:
+def template[**P](build: Callable[P, Any]) -> Callable[P, Spec]:
     @lru_cache(maxsize=32)
     @wraps(build)
     def built(*args: P.args, **kwargs: P.kwargs) -> Spec:

@@ -4,15 +4,17 @@ import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, BadParameter, Option
 
 from grok_app.cli.terminal import INTERRUPTED, AsJson, Device, fail, progress_bar
-
-if TYPE_CHECKING:
-    from grok_app.cli.lm_output import Output
+lazy from grok_app.cli import lm_output
+lazy from grok_app.cli.training import finetune_with_progress
+lazy from grok_app.words import download_line, percent
+lazy from grok_core import lm
+lazy from grok_core.lm.filters import BANDS, MODULE_CHOICES, require_choices
 
 app = typer.Typer(help="How language models add with waves.")
 
@@ -33,9 +35,6 @@ Seed = Annotated[int, Option(help="Chooses the prompts and the random controls."
 @app.command()
 def embeddings(model: Annotated[str, Argument(help=_ANY_MODEL)], as_json: AsJson = False) -> None:
     """Find the periods in a model's number embeddings."""
-    from grok_app.cli import lm_output
-    from grok_core import lm
-
     with _working() as (_, download):
         found = lm.number_embeddings(model, **download)
     _print(lm_output.embeddings(found), as_json)
@@ -62,9 +61,6 @@ def finetune(
     as_json: AsJson = False,
 ) -> None:
     """Train a LoRA adapter to add or multiply. Ctrl-C saves it and stops."""
-    from grok_app.cli import lm_output
-    from grok_app.cli.training import finetune_with_progress
-
     options = {
         "model": model,
         "operation": operation,
@@ -97,9 +93,6 @@ def lens(
 ) -> None:
     """Read the answer after every layer, and the waves that each module writes."""
     _require_count(operands, "A B")
-    from grok_app.cli import lm_output
-    from grok_core import lm
-
     with _working() as (progress, download):
         opened = lm.load_model(model, operation, device, **download)
         if operands:
@@ -142,10 +135,6 @@ def filter_bands(
         raise BadParameter("--keep-period goes without --remove, --tau and a single sum.")
     if operands and not remove:
         raise BadParameter("A single sum needs --remove low, high or digits.")
-    from grok_app.cli import lm_output
-    from grok_core import lm
-    from grok_core.lm.filters import BANDS, MODULE_CHOICES, require_choices
-
     bands = BANDS if remove is None else [remove]
     one = "both" if modules is None else modules
     chosen = MODULE_CHOICES if remove is None and modules is None else [one]
@@ -181,9 +170,6 @@ def patch(
 ) -> None:
     """Swap the last-digit waves of an operand for another number's."""
     _require_count(operands, "A B NEW")
-    from grok_app.cli import lm_output
-    from grok_core import lm
-
     with _working() as (progress, download):
         opened = lm.load_model(model, None, device, **download)
         if operands:
@@ -209,9 +195,6 @@ def errors(
     """Count how many of a model's errors are multiples of 10."""
     if (model is None) == (csv is None):
         raise BadParameter("Give either --model, to prompt one, or --csv, to read its answers.")
-    from grok_app.cli import lm_output
-    from grok_core import lm
-
     if csv is not None:
         tally = lm.read_answers(csv)
     else:
@@ -230,9 +213,6 @@ def pretraining(
     as_json: AsJson = False,
 ) -> None:
     """Train a small transformer from scratch, on a model's embeddings, and on those shuffled."""
-    from grok_app.cli import lm_output
-    from grok_core import lm
-
     with _working() as (progress, download):
         found = lm.number_embeddings(model, **download)
         runs = lm.compare_starts(found, seeds, epochs, device, **progress)
@@ -247,8 +227,6 @@ def _require_count(operands: list[int] | None, names: str) -> None:
 @contextmanager
 def _working() -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
     """The arguments with which the library reports its progress, and its downloads."""
-    from grok_app.words import download_line, percent
-
     with progress_bar() as show:
         yield (
             {"on_progress": lambda share: show(share, f"{percent(round(share, 2))} done")},
@@ -256,5 +234,5 @@ def _working() -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
         )
 
 
-def _print(output: "Output", as_json: bool) -> None:
+def _print(output: lm_output.Output, as_json: bool) -> None:
     print(json.dumps(output.fields, indent=2) if as_json else "\n".join(output.lines))

@@ -1,4 +1,4 @@
-"""Commands and their options. The library is imported inside them, so that --help is instant."""
+"""Commands and their options. The library is imported lazily, so that --help is instant."""
 
 import json
 import sys
@@ -11,6 +11,13 @@ from typer import Argument, Option
 from grok_app.cli import lm
 from grok_app.cli.sweep import sweep
 from grok_app.cli.terminal import INTERRUPTED, AsJson, Device, fail
+lazy import grok_core as grok
+lazy from grok_app.cli.report_text import report_text
+lazy from grok_app.cli.serve import serve
+lazy from grok_app.cli.training import train_with_progress
+lazy from grok_app.html_report import html_report
+lazy from grok_core.analysis.report import Evidence, report_fields
+lazy from grok_core.checkpoints.layouts import config_of
 
 app = typer.Typer(
     help="See and test how transformers add numbers with waves.",
@@ -32,8 +39,6 @@ def start_app(
     runs: Annotated[Path, Option(help="The folder that keeps trained runs.")] = Path("runs"),
 ) -> None:
     """Start the app on this computer."""
-    from grok_app.cli.serve import serve
-
     serve(port, runs_folder=None if public else runs)
 
 
@@ -73,8 +78,6 @@ def train(
     as_json: AsJson = False,
 ) -> None:
     """Train a network. Ctrl-C saves it and stops."""
-    from grok_app.cli.training import train_with_progress
-
     options = {
         "recipe": recipe,
         "p": p,
@@ -125,19 +128,11 @@ def report(
     """Test whether a network uses the Fourier algorithm."""
     if html and html.exists() and html.suffix.lower() not in (".html", ".htm"):
         fail(f"{html} exists and is no .html file, so it is not replaced.")
-    from grok_app.cli.report_text import report_text
-    from grok_core import open_run
-    from grok_core.analysis.report import Evidence, report_fields
-
-    opened = open_run(run, operation, heads)
+    opened = grok.open_run(run, operation, heads)
     evidence = Evidence.of(opened.at(step), opened.checked_step(step))
     if html:
-        from grok_app.html_report import html_report
-
         try:
-            html.write_text(
-                html_report(opened, evidence, evidence.verdict), "utf-8", errors="replace"
-            )
+            html.write_text(html_report(opened, evidence, evidence.verdict), errors="replace")
         except OSError as error:
             fail(f"{html} cannot be written: {error.strerror}.")
     measures = report_fields(opened, evidence)
@@ -155,9 +150,6 @@ def export(
     as_json: AsJson = False,
 ) -> None:
     """Write a network's state dict for another tool."""
-    import grok_core as grok
-    from grok_core.checkpoints.layouts import config_of
-
     network = grok.open_run(run, operation, heads).at(step)
     grok.export(network, layout, out)
     config = config_of(network.weights, layout)
@@ -173,9 +165,7 @@ def main() -> None:
     except typer.TyperException as error:
         negative = getattr(error, "option_name", "")[1:].isdigit()  # it is read as an option
         fail("An operand cannot be negative." if negative else error.format_message(), code=2)
-    except ValueError as error:
-        from grok_core import GrokError
-
-        if not isinstance(error, GrokError):
+    except ValueError as error:  # naming GrokError here would import torch at every exit
+        if not isinstance(error, grok.GrokError):
             raise
         fail(str(error))

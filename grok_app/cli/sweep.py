@@ -8,6 +8,10 @@ from typing import Annotated, Any
 from typer import BadParameter, Option
 
 from grok_app.cli.terminal import INTERRUPTED, AsJson, Device, fail, printable, table
+lazy from grok_app.cli.training import sweep_with_progress
+lazy from grok_app.words import percent
+lazy from grok_core.sweeps.sweep import run_count
+lazy from grok_core.sweeps.table import CSV_FILE
 
 # An option can be repeated, and each use can hold several values with commas between them.
 Values = list[str] | None
@@ -56,11 +60,6 @@ def sweep(
         "seed": (seed, int),
     }
     grid = {name: _parsed(name, texts, kind) for name, (texts, kind) in options.items() if texts}
-
-    from grok_app.cli.training import sweep_with_progress
-    from grok_app.words import percent
-    from grok_core.sweeps.sweep import run_count
-    from grok_core.sweeps.table import CSV_FILE
 
     rows = sweep_with_progress(grid, out, scheduler=scheduler, processes=workers, device=device)
     if as_json:

@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from typing import Annotated, NoReturn
 
 from typer import Option
+lazy from rich.console import Console
+lazy from rich.progress import BarColumn, Progress, TextColumn
 
 AsJson = Annotated[bool, Option("--json", help="Print only JSON on standard output.")]
 Device = Annotated[str, Option(help="A torch device, such as cuda. Only cpu is tested.")]
@@ -19,9 +21,6 @@ Show = Callable[[float, str], None]  # the share that is done, and a line about 
 @contextmanager
 def progress_bar() -> Iterator[Show]:
     """On standard error, and only where that is a terminal."""
-    from rich.console import Console
-    from rich.progress import BarColumn, Progress, TextColumn
-
     console = Console(stderr=True)
     columns = BarColumn(bar_width=15), TextColumn("{task.description}", markup=False)
     with Progress(
@@ -48,7 +47,7 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> list[str
     cells = [headings, *([str(cell) for cell in row] for row in rows)]
     first, *widths = (max(map(len, column)) for column in zip(*cells, strict=True))
     return [
-        "  ".join([name.ljust(first), *map(str.rjust, rest, widths)]).rstrip()
+        "  ".join([name.ljust(first), *map(str.rjust, rest, widths, strict=True)]).rstrip()
         for name, *rest in cells
     ]
 

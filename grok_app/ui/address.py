@@ -7,7 +7,7 @@ ignores a mistyped value in silence. Here each choice is kept as text and checke
 import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
@@ -16,8 +16,6 @@ from grok_app.ui.text import plain
 from grok_app.words import listing
 from grok_core import GrokError
 from grok_core.errors import require_whole_number
-
-T = TypeVar("T")
 
 _OF_A_RUN = (
     "run",
@@ -130,7 +128,7 @@ def text_of(name: str) -> str | None:
     return _state().chosen.get(name)
 
 
-def chosen(name: str, default: T, parse: Callable[[str], T]) -> T:
+def chosen[T](name: str, default: T, parse: Callable[[str], T]) -> T:
     """The choice, or `default` where there is none or `parse` refuses it with a `GrokError`."""
     state = _state()
     from_address = name in state.unchecked
@@ -144,7 +142,7 @@ def chosen(name: str, default: T, parse: Callable[[str], T]) -> T:
         return default
 
 
-def linked(name: str, default: T, parse: Callable[[str], T]) -> dict[str, Any]:
+def linked[T](name: str, default: T, parse: Callable[[str], T]) -> dict[str, Any]:
     """The arguments that tie a widget to a choice."""
     key = f"widget_{name}"
     st.session_state[key] = chosen(name, default, parse)
@@ -173,7 +171,7 @@ def number(name: str, lowest: float, highest: float) -> Callable[[str], float]:
     return parse
 
 
-def one_of(options: Collection[T]) -> Callable[[str], T]:
+def one_of[T](options: Collection[T]) -> Callable[[str], T]:
     def parse(text: str) -> T:
         for option in options:
             if str(option).lower() == text.strip().lower():
@@ -183,5 +181,5 @@ def one_of(options: Collection[T]) -> Callable[[str], T]:
     return parse
 
 
-def several(parse: Callable[[str], T]) -> Callable[[str], list[T]]:
+def several[T](parse: Callable[[str], T]) -> Callable[[str], list[T]]:
     return lambda text: list(dict.fromkeys(parse(part) for part in text.split(",") if part.strip()))

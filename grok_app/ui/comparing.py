@@ -26,7 +26,7 @@ def side_by_side(page: Page, runs: Mapping[str, Checkpoint]) -> tuple[Sequence[i
         other = st.selectbox("Run", others, format_func=shelf.short_name, width=220, **link)
         pair = [results.last_checkpoint(BUNDLED_RUNS / MAINLINE), runs[other]]
         measures = [results.progress(last) for last in pair]
-        steps = sorted({step for found in measures for step in found.steps})
+        steps = sorted({*found.steps for found in measures})
         link = address.linked("moment", steps[-1], address.one_of(steps))
         step = st.select_slider("Training step", steps, format_func="{:,}".format, **link)
         controls.play_button("moment", steps, step)

@@ -1,7 +1,7 @@
 """The controls that several pages share."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -118,7 +118,7 @@ def frequency_choice(label: str, name: str, task: Task, default: Sequence[int]) 
     return tuple(sorted(st.multiselect(label, frequencies, placeholder="None", **link)))
 
 
-def switch(label: str, name: str, options: dict[str, str]) -> str:
+def switch(label: str, name: str, options: Mapping[str, str]) -> str:
     """Choose among values, given with their labels. The first is the default."""
     link = address.linked(name, next(iter(options)), address.one_of(options))
     return str(

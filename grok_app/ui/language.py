@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Hashable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
@@ -15,8 +15,6 @@ from grok_app.ui.text import plain
 from grok_core import GrokError, lm
 from grok_core.lm import stored
 from grok_core.lm.problems import LARGEST_OPERAND, pairs_in
-
-T = TypeVar("T")
 
 PHRASINGS = lm.PHRASINGS["add"]
 LIVE_PROMPTS = 120
@@ -98,7 +96,7 @@ def model_input(label: str, name: str, known: Collection[str]) -> str:
     )
 
 
-def stored_or_live(
+def stored_or_live[T](
     name: str, default: T, choice: T, compute: Callable[[Work], Any], prompts: int = 1
 ) -> tuple[T, Any]:
     """The result for `choice`, or the stored one for `default`, and which of the two it is for."""
@@ -116,6 +114,6 @@ def warn_stored(notice: DeltaGenerator, error: GrokError) -> None:
     notice.warning(plain(message), icon=":material/cloud_off:")
 
 
-def awaited(key: Hashable, compute: Callable[[Work], T], notice: DeltaGenerator) -> T:
+def awaited[T](key: Hashable, compute: Callable[[Work], T], notice: DeltaGenerator) -> T:
     """Shows progress in the placeholder `notice`."""
     return live.result(key, compute, partial(waiting.show, notice))

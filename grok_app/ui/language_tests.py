@@ -22,7 +22,7 @@ from grok_core.lm.patching import NEAR, DigitPatching
 from grok_core.lm.periods import Periods
 from grok_core.lm.tally import Shift, Tally
 
-MODULES = {"both": "Both", "attn": "Attention", "mlp": "MLPs"}
+MODULES = frozendict(both="Both", attn="Attention", mlp="MLPs")
 _PERIODS = Periods(520)
 
 

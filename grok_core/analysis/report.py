@@ -26,7 +26,7 @@ class Evidence:
     seed: int = 0
 
     @classmethod
-    def of(cls, network: Network, step: int = 0, seed: int = 0) -> "Evidence":
+    def of(cls, network: Network, step: int = 0, seed: int = 0) -> Evidence:
         filters = key_filters(network)
         key = filters.key_frequencies
         patched = patching(network, key, seed=seed, per_frequency=False) if key else None

@@ -23,7 +23,7 @@ class Spectrum:
     sin: Tensor
 
     @classmethod
-    def of(cls, basis: Basis, values: Tensor) -> "Spectrum":
+    def of(cls, basis: Basis, values: Tensor) -> Spectrum:
         """Of [number, channel], with the norm taken over the channels."""
         return cls(*basis.transform(values).double().norm(dim=-1).T)
 

@@ -132,7 +132,7 @@ def _numbers(values: object) -> Tensor:
     elif isinstance(values, Sequence) and all(isinstance(v, Real | Tensor) for v in values):
         try:
             return torch.tensor([float(value) for value in values], dtype=torch.float64)
-        except (OverflowError, RuntimeError, ValueError):
+        except OverflowError, RuntimeError, ValueError:
             pass
     return torch.zeros(0, dtype=torch.float64)
 

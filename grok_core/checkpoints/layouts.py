@@ -18,13 +18,15 @@ LAYOUTS = ("paper", "transformer-lens", "transformer-lens-4")
 LARGEST_WIDTH = 2048  # of d_model, and of all heads together
 
 # The paper and TransformerLens 2 and 3 use these names, with different shapes.
-KEYS = {
-    "embed.W_E": "W_E",
-    "pos_embed.W_pos": "W_pos",
-    **{f"blocks.0.attn.{name}": name for name in ("W_K", "W_Q", "W_V", "W_O")},
-    **{f"blocks.0.mlp.{name}": name for name in ("W_in", "b_in", "W_out", "b_out")},
-    "unembed.W_U": "W_U",
-}
+KEYS = frozendict(
+    {
+        "embed.W_E": "W_E",
+        "pos_embed.W_pos": "W_pos",
+        **{f"blocks.0.attn.{name}": name for name in ("W_K", "W_Q", "W_V", "W_O")},
+        **{f"blocks.0.mlp.{name}": name for name in ("W_in", "b_in", "W_out", "b_out")},
+        "unembed.W_U": "W_U",
+    }
+)
 _WITH_BIASES = (
     KEYS | {f"blocks.0.attn.b_{part}": f"b_{part}" for part in "KQVO"} | {"unembed.b_U": "b_U"}
 )

@@ -66,7 +66,7 @@ def read_record(folder: Path) -> FinetuneRecord | None:
         version = content["format_version"]
         if version == FORMAT_VERSION:
             return TypeAdapter(FinetuneRecord).validate_python(content)
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         return None
     except (OSError, ValidationError, ValueError, KeyError, TypeError, RecursionError) as error:
         raise GrokError(f"{folder / RECORD_FILE} is damaged or cannot be read.") from error

@@ -22,12 +22,14 @@ from grok_core.lm.tokens import NumberTokens
 from grok_core.runs.catalogue import BUNDLED_RUNS
 from grok_core.runs.tensor_files import read_tensors
 
-BUNDLED_MODELS = {
-    GPT2: "GPT-2",
-    "distilbert/distilgpt2": "DistilGPT-2",
-    "FacebookAI/roberta-base": "RoBERTa",
-    "EleutherAI/pythia-160m": "Pythia-160m",
-}
+BUNDLED_MODELS = frozendict(
+    {
+        GPT2: "GPT-2",
+        "distilbert/distilgpt2": "DistilGPT-2",
+        "FacebookAI/roberta-base": "RoBERTa",
+        "EleutherAI/pythia-160m": "Pythia-160m",
+    }
+)
 BUNDLED_FILE = BUNDLED_RUNS / "number-embeddings.safetensors"
 
 LONGEST_TOP_PERIOD = 11  # slower waves only say that near numbers are alike
@@ -66,7 +68,7 @@ class NumberEmbeddings:
     def spectrum(self) -> Spectrum:
         return self.periods.spectrum(self.vectors)
 
-    def shuffled(self, seed: int = 0) -> "NumberEmbeddings":
+    def shuffled(self, seed: int = 0) -> NumberEmbeddings:
         order = torch.randperm(len(self.vectors), generator=torch.Generator().manual_seed(seed))
         return NumberEmbeddings(f"{self.name}, shuffled", self.vectors[order])
 

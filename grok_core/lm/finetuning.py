@@ -14,6 +14,7 @@ from pathlib import Path
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+lazy import peft
 
 from grok_core.errors import GrokError
 from grok_core.lm import adapter_folder
@@ -140,10 +141,8 @@ def _record_to_continue(folder: Path, settings: FinetuneSettings, resume: bool) 
 
 class _Student:
     def __init__(self, model: LanguageModel, settings: FinetuneSettings) -> None:
-        from peft import LoraConfig, get_peft_model
-
         self.model, self.settings = model, settings
-        config = LoraConfig(
+        config = peft.LoraConfig(
             task_type="CAUSAL_LM",
             r=settings.rank,
             lora_alpha=settings.rank,
@@ -151,7 +150,7 @@ class _Student:
         )
         with torch.random.fork_rng(), warnings.catch_warnings(action="ignore"):
             torch.manual_seed(settings.seed)  # peft draws from the global generator
-            self.adapted = get_peft_model(model.anatomy.network, config).eval()
+            self.adapted = peft.get_peft_model(model.anatomy.network, config).eval()
         self.optimizer = Muon([p for p in self.adapted.parameters() if p.requires_grad])
         self.log = torch.zeros(0, 3)  # [step]: loss, accuracy, seconds
 
@@ -210,11 +209,9 @@ class _Student:
         self.log = state["log"]
 
     def save(self, folder: Path) -> FinetuneRecord:
-        from peft import get_peft_model_state_dict
-
         record = FinetuneRecord(self.settings, self.step, round(self.progress().seconds, 1))
         config = self.adapted.peft_config["default"].to_dict()
         config |= {"base_model_name_or_path": self.settings.model, "inference_mode": True}
-        adapter = get_peft_model_state_dict(self.adapted, save_embedding_layers=False)
+        adapter = peft.get_peft_model_state_dict(self.adapted, save_embedding_layers=False)
         adapter_folder.save(folder, record, {**self._tensors(), "log": self.log}, adapter, config)
         return record

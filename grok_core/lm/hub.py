@@ -1,6 +1,6 @@
 """Models from the Hugging Face hub or from a folder. None of a model's own code is ever run.
 
-transformers and peft take seconds to import, so each function imports what it needs.
+transformers and peft take seconds to import, so they are imported lazily.
 """
 
 import json
@@ -15,6 +15,12 @@ from typing import Any
 import torch
 from safetensors import safe_open
 from torch import Tensor, nn
+lazy import peft
+lazy import transformers
+lazy from huggingface_hub import errors, snapshot_download
+lazy from tqdm import tqdm
+lazy from transformers.activations import NewGELUActivation
+lazy from transformers.utils import logging
 
 from grok_core.errors import GrokError
 from grok_core.runs.catalogue import BUNDLED_RUNS
@@ -41,12 +47,13 @@ class Source:
     on_download: OnDownload | None
 
     @classmethod
-    def find(cls, name: str | Path, on_download: OnDownload | None = None) -> "Source":
+    def find(cls, name: str | Path, on_download: OnDownload | None = None) -> Source:
         name = str(name)
-        bundled = name == BUNDLED_ADAPTER and not _is_folder(name)
-        folder = BUNDLED_RUNS / name if bundled else os.path.expanduser(name)  # noqa: PTH111
-        if _is_folder(folder):
-            source = cls(name, Path(folder), False, on_download)
+        bundled = name == BUNDLED_ADAPTER and not Path(name).is_dir()
+        # Path.expanduser raises for an unknown user, and Path("") is the working folder.
+        folder = BUNDLED_RUNS / name if bundled else Path(os.path.expanduser(name))  # noqa: PTH111
+        if name and folder.is_dir():
+            source = cls(name, folder, False, on_download)
         else:
             source = cls(name, _download(name, ["*.json", "*.txt", "*.model"]), True, on_download)
         if not source.is_adapter and not (source.folder / "config.json").is_file():
@@ -57,7 +64,7 @@ class Source:
     def is_adapter(self) -> bool:
         return (self.folder / ADAPTER_CONFIG).is_file()
 
-    def base(self) -> "Source":
+    def base(self) -> Source:
         """The model that an adapter belongs to. Any other model is its own base."""
         if not self.is_adapter:
             return self
@@ -71,23 +78,19 @@ class Source:
         return base
 
     def config(self) -> Any:
-        from transformers import CONFIG_MAPPING, AutoConfig
-
         with self.reading():
             kind = json.loads((self.folder / "config.json").read_bytes()).get("model_type")
-            if kind not in CONFIG_MAPPING:
+            if kind not in transformers.CONFIG_MAPPING:
                 raise GrokError(
                     f"{self.name} is not supported: transformers does not know its type {kind!r}, "
                     "and a model's own code is never run."
                 )
-            return AutoConfig.from_pretrained(self.folder, trust_remote_code=False)
+            return transformers.AutoConfig.from_pretrained(self.folder, trust_remote_code=False)
 
     def tokenizer(self) -> Any:
-        from transformers import AutoTokenizer
-
         config = self.config()
         with self.reading():
-            tokenizer = AutoTokenizer.from_pretrained(
+            tokenizer = transformers.AutoTokenizer.from_pretrained(
                 self.folder, config=config, trust_remote_code=False
             )
         if len(tokenizer) <= len(tokenizer.all_special_ids):  # what missing files give
@@ -96,9 +99,6 @@ class Source:
 
     def causal_network(self, device: str = "cpu") -> Any:
         """In float32, frozen, and without dropout. An adapter is added to its base's weights."""
-        import transformers
-        from transformers.activations import NewGELUActivation
-
         if self.is_adapter:
             self._fetch([ADAPTER_WEIGHTS])
             return self._merged_into(self.base().causal_network()).to(device)
@@ -128,11 +128,9 @@ class Source:
         return network.requires_grad_(False).eval().to(device)
 
     def _merged_into(self, network: Any) -> Any:
-        from peft import PeftModel, get_peft_model_state_dict
-
         with self.reading(), torch.random.fork_rng(), warnings.catch_warnings(action="ignore"):
-            adapted = PeftModel.from_pretrained(network, self.folder, torch_device="cpu")
-            needed = get_peft_model_state_dict(adapted, save_embedding_layers=False)
+            adapted = peft.PeftModel.from_pretrained(network, self.folder, torch_device="cpu")
+            needed = peft.get_peft_model_state_dict(adapted, save_embedding_layers=False)
             with safe_open(self.folder / ADAPTER_WEIGHTS, framework="pt") as file:
                 if missing := needed.keys() - file.keys():
                     raise GrokError(f"{self.name} lacks the weights {min(missing)}.")
@@ -140,11 +138,9 @@ class Source:
 
     def embedding_rows(self, tokens: Sequence[int]) -> Tensor:
         """Rows of the input embedding, read from the one file that holds it."""
-        from transformers import AutoModel
-
         with self.reading(), torch.device("meta"):  # only names and shapes, no memory
             # Any other type would become torch's default for a moment, in every thread.
-            outline = AutoModel.from_config(
+            outline = transformers.AutoModel.from_config(
                 self.config(), dtype=torch.float32, trust_remote_code=False
             )
             table = outline.get_input_embeddings().weight
@@ -167,8 +163,6 @@ class Source:
     @contextmanager
     def reading(self, failure: str = "cannot be loaded") -> Iterator[None]:
         """The libraries report a damaged or unsuitable model with errors of every kind."""
-        from transformers.utils import logging
-
         logging.set_verbosity_error()
         logging.disable_progress_bar()
         try:
@@ -194,16 +188,10 @@ class Source:
                 raise GrokError(f"{self.name} has no {file}. Only safetensors weights are read.")
 
 
-def _is_folder(name: str | Path) -> bool:
-    return os.path.isdir(name)  # noqa: PTH112, as Path.is_dir can raise
-
-
 def _download(
     name: str, patterns: list[str], commit: str | None = None, report: OnDownload | None = None
 ) -> Path:
     """The folder in the hub's cache. Without a connection, what is cached still serves."""
-    from huggingface_hub import errors, snapshot_download
-    from tqdm import tqdm
 
     class Reporter(tqdm):  # type: ignore[misc]
         done = 0  # the hub keeps two bars, for bytes received and for bytes written

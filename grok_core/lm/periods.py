@@ -25,7 +25,7 @@ class Periods:
     length: int  # frequency k has the period length / k
 
     @classmethod
-    def up_to(cls, largest_number: int) -> "Periods":
+    def up_to(cls, largest_number: int) -> Periods:
         return cls((largest_number + 1) // 10 * 10)
 
     @cached_property

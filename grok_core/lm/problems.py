@@ -13,8 +13,8 @@ Operation = Literal["add", "mul"]
 Part = Literal["train", "validation", "test"]
 
 # Each ends one token after b. Prompts then share all but two tokens with others that have their a.
-PHRASINGS: dict[Operation, tuple[str, ...]] = {
-    "add": (
+PHRASINGS = frozendict(
+    add=(
         "What is {a} plus {b}?",
         "Find the sum of {a} and {b}.",
         "Increase {a} by {b}.",
@@ -22,7 +22,7 @@ PHRASINGS: dict[Operation, tuple[str, ...]] = {
         "Work out the result of adding {a} to {b}:",
         "{a},{b}+",
     ),
-    "mul": (
+    mul=(
         "What is {a} times {b}?",
         "Find the product of {a} and {b}.",
         "Multiply {a} by {b}.",
@@ -30,8 +30,8 @@ PHRASINGS: dict[Operation, tuple[str, ...]] = {
         "Work out the result of multiplying {a} with {b}:",
         "{a},{b}*",
     ),
-}
-LARGEST_OPERAND: dict[Operation, int] = {"add": 260, "mul": 100}
+)
+LARGEST_OPERAND = frozendict(add=260, mul=100)
 _SPLIT_SEED = 0  # fixed, so that every adapter has the same held-out pairs
 
 
@@ -45,7 +45,7 @@ class Problems:
     def __len__(self) -> int:
         return len(self.a)
 
-    def __getitem__(self, rows: Tensor | slice) -> "Problems":
+    def __getitem__(self, rows: Tensor | slice) -> Problems:
         return Problems(self.operation, self.a[rows], self.b[rows], self.phrasing[rows])
 
     @property
@@ -58,7 +58,7 @@ class Problems:
         rows = zip(self.phrasing.tolist(), self.a.tolist(), self.b.tolist(), strict=True)
         return [phrasings[phrasing].format(a=a, b=b) for phrasing, a, b in rows]
 
-    def sample(self, count: int, seed: int = 0) -> "Problems":
+    def sample(self, count: int, seed: int = 0) -> Problems:
         """At most `count` of them. A larger sample starts with the smaller one."""
         require_seed(seed)
         order = torch.randperm(len(self), generator=torch.Generator().manual_seed(seed))

@@ -2,15 +2,17 @@
 
 # Fine-tuned GPT-2-XL. The table is known from summaries of the paper, not from the paper itself.
 UNFILTERED_ACCURACY = 0.9974
-FILTERED_ACCURACY = {
-    ("low", "attn"): 0.991,
-    ("low", "mlp"): 0.359,
-    ("low", "both"): 0.059,
-    ("high", "attn"): 0.784,
-    ("high", "mlp"): 0.981,
-    ("high", "both"): 0.271,
-}
+FILTERED_ACCURACY = frozendict(
+    {
+        ("low", "attn"): 0.991,
+        ("low", "mlp"): 0.359,
+        ("low", "both"): 0.059,
+        ("high", "attn"): 0.784,
+        ("high", "mlp"): 0.981,
+        ("high", "both"): 0.271,
+    }
+)
 
-START_ACCURACY = {"scratch": 0.54, "pretrained": 1.0}  # GPT-2, trained only on addition
+START_ACCURACY = frozendict(scratch=0.54, pretrained=1.0)  # GPT-2, trained only on addition
 
-ERRORS_MULTIPLE_OF_10 = {"GPT-J": 0.93, "Phi-2": 0.73}  # prompted with four examples
+ERRORS_MULTIPLE_OF_10 = frozendict({"GPT-J": 0.93, "Phi-2": 0.73})  # prompted with four examples

@@ -15,12 +15,14 @@ from grok_core.runs.stored_results import read_result
 A, B, REPLACEMENT = 79, 63, 172  # the pages open with this held-out sum, which shows both failures
 PROMPTS = 1200
 OPPOSITE_BANDS = ("low", "digits")
-PROMPTED_MODELS = {
-    "openai-community/gpt2": "GPT-2",
-    "distilbert/distilgpt2": "DistilGPT-2",
-    "EleutherAI/pythia-160m": "Pythia-160m",
-    "HuggingFaceTB/SmolLM2-135M-Instruct": "SmolLM2-135M",
-}
+PROMPTED_MODELS = frozendict(
+    {
+        "openai-community/gpt2": "GPT-2",
+        "distilbert/distilgpt2": "DistilGPT-2",
+        "EleutherAI/pythia-160m": "Pythia-160m",
+        "HuggingFaceTB/SmolLM2-135M-Instruct": "SmolLM2-135M",
+    }
+)
 
 _KINDS = (DigitPatching, Filtered, Inside, Prompted, Shift, SmallRun, Spectrum, Survey, Tally)
 

@@ -18,7 +18,7 @@ class NumberTokens:
     spaced: tuple[int, ...]  # with a leading space, as in a sentence
 
     @classmethod
-    def of(cls, tokenizer: Any, name: str) -> "NumberTokens":
+    def of(cls, tokenizer: Any, name: str) -> NumberTokens:
         found = cls(_whole(tokenizer, ","), _whole(tokenizer, ", "))
         if len(found.bare) < FEWEST_NUMBERS:
             works = f"only 0 to {len(found.bare) - 1} are" if found.bare else "none of them are"

@@ -53,7 +53,7 @@ class Network:
         """[answer], over the cycle's pairs."""
         return self.task.basis.mean(self.logits)
 
-    def with_logits(self, logits: Tensor) -> "Network":
+    def with_logits(self, logits: Tensor) -> Network:
         """The same network, for a caller that has already computed its logits."""
         network = Network(self.weights, self.task)
         vars(network)["logits"] = logits

@@ -51,11 +51,11 @@ class Scores:
     def performance(self) -> Performance:
         return Performance(self.loss, self.accuracy)
 
-    def __getitem__(self, inputs: Tensor) -> "Scores":
+    def __getitem__(self, inputs: Tensor) -> Scores:
         return Scores(self.odds_against[inputs], self.correct[inputs])
 
     @classmethod
-    def joined(cls, parts: "list[Scores]") -> "Scores":
+    def joined(cls, parts: list[Scores]) -> Scores:
         return cls(
             torch.cat([part.odds_against for part in parts]),
             torch.cat([part.correct for part in parts]),

@@ -11,7 +11,7 @@ from grok_core.errors import GrokError, require_seed, require_whole_number
 from grok_core.fourier import Basis
 
 SMALLEST_MODULUS, LARGEST_MODULUS = 5, 509
-OPERATION_SIGNS = {"add": "+", "sub": "−", "mul": "×", "random": "∘"}
+OPERATION_SIGNS = frozendict(add="+", sub="−", mul="×", random="∘")
 
 
 def smallest_factor(p: int) -> int:

@@ -50,7 +50,7 @@ class Weights:
     @classmethod
     def initial(
         cls, p: int, d_model: int = 128, heads: int = 4, d_mlp: int = 512, seed: int = 0
-    ) -> "Weights":
+    ) -> Weights:
         """The paper's start. Its random numbers are drawn in the order of the fields."""
         generator = torch.Generator().manual_seed(seed)
         shapes = _shapes(p, d_model, heads, d_model // heads, d_mlp, outputs=p + 1)
@@ -63,7 +63,7 @@ class Weights:
         return cls(**drawn, b_in=torch.zeros(d_mlp), b_out=torch.zeros(d_model))
 
     @classmethod
-    def checked(cls, tensors: Mapping[str, Tensor]) -> "Weights":
+    def checked(cls, tensors: Mapping[str, Tensor]) -> Weights:
         """Float32 weights from a file's tensors, refused unless they form one whole network."""
         if missing := [
             f.name for f in fields(cls) if f.default is MISSING and f.name not in tensors

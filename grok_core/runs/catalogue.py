@@ -1,5 +1,6 @@
 """Finding a run by its name or path."""
 
+from contextlib import suppress
 from pathlib import Path
 
 from grok_core.errors import GrokError
@@ -53,8 +54,12 @@ def _found(source: str | Path, operation: str | None, heads: int | None) -> Run:
         if (path / IMPORT_FILE).is_file():
             return read_import(path)
         folder = path if holds_run(path) else bundled.get(str(source))
-        if folder is None and path.is_dir():
-            raise GrokError(f"The folder {source} is no run: it has no {RECORD_FILE}.")
+        if folder is None:
+            # `is_file` and `exists` hide every other cause too, such as a missing permission.
+            with suppress(FileNotFoundError, NotADirectoryError, ValueError):
+                (path / RECORD_FILE).stat()
+            if path.is_dir():
+                raise GrokError(f"The folder {source} is no run: it has no {RECORD_FILE}.")
     except OSError as error:
         raise GrokError(f"{source} cannot be opened: {error.strerror}.") from error
     if folder is None:

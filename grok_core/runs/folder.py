@@ -5,7 +5,6 @@ therefore still opens as the save before it.
 """
 
 import io
-import os
 import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -41,7 +40,7 @@ def _reading(folder: Path) -> Iterator[None]:
 
 
 def holds_run(folder: Path) -> bool:
-    return os.path.exists(folder / RECORD_FILE)  # noqa: PTH110, as Path.exists can raise
+    return (folder / RECORD_FILE).exists()
 
 
 def read_record(folder: Path) -> Record:

@@ -84,7 +84,7 @@ class Record:
         ).encode()
 
     @staticmethod
-    def read(folder: Path) -> "Record":
+    def read(folder: Path) -> Record:
         """Raises a `GrokError` whose message completes "The run cannot be opened: ..."."""
         try:
             content = json.loads((folder / RECORD_FILE).read_bytes())

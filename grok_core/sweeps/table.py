@@ -62,7 +62,7 @@ def open_sweep(folder: str | Path) -> list[Row]:
         version = content["format_version"]
         if version == FORMAT_VERSION:
             return _ROWS.validate_python(content["runs"])
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         raise GrokError(f"{folder} is no sweep: it has no {SWEEP_FILE}.") from None
     except (OSError, ValidationError, ValueError, KeyError, TypeError, RecursionError) as error:
         raise GrokError(f"The {SWEEP_FILE} in {folder} is damaged or cannot be read.") from error

@@ -14,6 +14,7 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 import torch
+lazy import distributed
 
 from grok_core.errors import GrokError, require_whole_number
 
@@ -35,11 +36,9 @@ def workers(scheduler: str | None, count: int | None, runs: int) -> Iterator[Exe
     if count is not None:
         raise GrokError("A cluster brings its own workers, so their number cannot be chosen.")
     try:
-        from distributed import Client
+        client = distributed.Client(scheduler, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
     except ImportError:
         raise GrokError("A scheduler needs Dask: pip install 'dask[distributed]'.") from None
-    try:
-        client = Client(scheduler, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
     except (OSError, ValueError, TypeError) as error:
         raise GrokError(f"There is no Dask scheduler at {scheduler!r}.") from error
     # It would print a traceback for what the sweep reports in one line.

@@ -50,7 +50,7 @@ class _Batch:
     row_starts: Tensor  # where each gradient row begins among them
 
     @classmethod
-    def of(cls, a: Tensor, b: Tensor, answers: Tensor, heads: int, p: int) -> "_Batch":
+    def of(cls, a: Tensor, b: Tensor, answers: Tensor, heads: int, p: int) -> _Batch:
         row_count, per_input = heads * 2 * p, heads * 2
         rows = table_rows(a, b, heads, row_count)
         every_row = torch.arange(row_count, device=rows.device)

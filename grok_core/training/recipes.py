@@ -41,8 +41,8 @@ class Recipe:
         return step % 10 ** int(math.log10(step)) == 0
 
 
-RECIPES = {
-    "quick": Recipe(
+RECIPES = frozendict(
+    quick=Recipe(
         lr=1.5e-2,
         weight_decay=2.0,
         steps=2000,
@@ -52,7 +52,7 @@ RECIPES = {
         log_every=5,
         checkpoint_gaps={100: 10, 300: 20, 500: 50, 1000: 100, 2000: 250},
     ),
-    "paper": Recipe(
+    paper=Recipe(
         lr=1e-3,
         weight_decay=1.0,
         steps=40_000,
@@ -62,7 +62,7 @@ RECIPES = {
         log_every=10,
         checkpoint_gaps={200: 50, 1400: 200, 6000: 500, 16_000: 250, 40_000: 2000},
     ),
-}
+)
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ class Settings:
     attention: str = "learned"
 
     @classmethod
-    def of(cls, recipe: str = "quick", **choices: Any) -> "Settings":
+    def of(cls, recipe: str = "quick", **choices: Any) -> Settings:
         method = _recipe(recipe)
         defaults: dict[str, Any] = {
             "p": 113,

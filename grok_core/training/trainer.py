@@ -119,7 +119,7 @@ class _Training:
         self.started = self.last_saved = time.perf_counter()
 
     @classmethod
-    def fresh(cls, settings: Settings, folder: Path, device: str) -> "_Training":
+    def fresh(cls, settings: Settings, folder: Path, device: str) -> _Training:
         learner = Learner(settings, settings.initial_weights(), device=device)
         training = cls(learner, Record(settings), [], folder)
         training._note_milestones()
@@ -128,7 +128,7 @@ class _Training:
         return training
 
     @classmethod
-    def resumed(cls, record: Record, folder: Path, device: str) -> "_Training":
+    def resumed(cls, record: Record, folder: Path, device: str) -> _Training:
         run = folders.read_run(folder)
         step = run.steps[-1]
         learner = Learner(record.settings, run.load_weights(step), step, device)
