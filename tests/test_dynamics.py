@@ -137,6 +137,12 @@ def test_phases_follow_their_definitions_and_scale_to_a_quick_run():
     assert grok.phases(made_up_run(1, grok_step=None)) == Phases(1500)
 
 
+def test_clean_up_ends_at_grokking_if_the_weights_were_smallest_before_it():
+    run = made_up_run(1)
+    norms = (1000 + (run.curves["step"] - 9800).abs()).sqrt()
+    assert grok.phases(replace(run, curves=run.curves | {"weight_norm": norms})).clean_up == 10_000
+
+
 def test_a_quick_run_has_three_phases_in_order_and_an_unfitted_one_none(tmp_path, small_run):
     record = grok.train(Settings.of(p=53, seed=5), tmp_path / "quick")
     found = grok.phases(grok.open_run(tmp_path / "quick"))

@@ -57,7 +57,5 @@ def phases(run: Run) -> Phases:
     # The quick recipe eases its decay after grokking, and its weights may then grow again.
     squares = norms**2
     start, lowest = squares[steps >= formed][0], squares[steps >= formed].min()
-    cleaned = first(
-        squares <= lowest + (1 - _CLEANED_SHARE) * (start - lowest), max(formed, grokked)
-    )
-    return Phases(level, formed, cleaned)
+    fallen = first(squares <= lowest + (1 - _CLEANED_SHARE) * (start - lowest), formed)
+    return Phases(level, formed, max(fallen or formed, grokked))
