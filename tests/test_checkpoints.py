@@ -20,7 +20,6 @@ from conftest import ROOT
 from examples import SOLVED, random_network
 from hand_built import fourier_network
 from reference import dense_gradient
-from torch.utils.serialization import config as serialization_config
 
 import grok_core as grok
 from grok_core import GrokError, Network, Task, Weights, open_run
@@ -197,8 +196,9 @@ def test_a_file_that_was_zipped_again_with_compression_opens(tmp_path):
     assert torch.equal(open_run(tmp_path / "again.pth").at().logits, network.logits)
 
 
-def test_a_file_that_was_saved_without_checksums_opens(tmp_path, monkeypatch):
-    monkeypatch.setattr(serialization_config.save, "compute_crc32", False)
+def test_a_file_that_was_saved_without_checksums_opens(tmp_path, request):
+    request.addfinalizer(lambda: torch.serialization.set_crc32_options(True))
+    torch.serialization.set_crc32_options(False)
     network = fourier_network(*SOLVED[0])
     with zipfile.ZipFile(path := saved(tmp_path, state_dict(network))) as archive:
         assert not any(entry.CRC for entry in archive.infolist())
