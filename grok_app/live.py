@@ -1,5 +1,6 @@
 """Work that needs a language model: opening one where there is room, and recent results."""
 
+import atexit
 import gc
 import threading
 from collections.abc import Callable, Hashable
@@ -21,6 +22,9 @@ _RECENT: LRUCache[Hashable, Any] = LRUCache(128)
 _FAILED: TTLCache[Hashable, str] = TTLCache(128, _RETRY_AFTER)
 _LOCK = threading.Lock()
 _OPENED: list[lm.LanguageModel] = []
+
+# Triton, which comes with torch's CUDA build, would report its frozen objects as leaks at exit.
+atexit.register(gc.unfreeze)
 
 
 def result[T](key: Hashable, compute: Callable[[Work], T], show: Show) -> T:
