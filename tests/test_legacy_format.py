@@ -175,6 +175,28 @@ def test_offsets_and_views_of_a_storage_are_followed(read):
     assert [t.tolist() for t in read(written_by_hand(content))] == [[1, 2, 3, 4], [3, 4]]
 
 
+def test_the_forms_that_early_versions_of_torch_wrote_are_read(read):
+    content = Call(collections.OrderedDict, [["w", Call(torch.nn.Parameter, tensor_of(), True)]])
+    assert read(written_by_hand(content))["w"].tolist() == [1, 2, 3, 4]
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("place", ["train_losses", "weights"])
+def test_a_tensor_of_any_type_opens_or_gets_a_clear_error(tmp_path, place):
+    state = state_dict(fourier_network(*SOLVED[0]))
+    for dtype in {value for value in vars(torch).values() if isinstance(value, torch.dtype)}:
+        storage, shape = torch.UntypedStorage(16).fill_(0), state["blocks.0.mlp.b_out"].shape
+        odd = Call(torch._utils._rebuild_tensor_v3, storage, 0, shape, (0,), False, None, dtype)
+        own = state | {"blocks.0.mlp.b_out": odd} if place == "weights" else state
+        content = {"model": own, "state_dicts": [own], "epochs": [0], place: odd}
+        (tmp_path / "odd.pth").write_bytes(legacy_bytes(content))
+        try:
+            assert open_run(tmp_path / "odd.pth").task == SOLVED[0][0]
+        except GrokError as error:
+            assert dtype != torch.float32
+            assert "\n" not in str(error)
+
+
 FALSE_CLAIMS = {
     "a storage that is never filled": written_by_hand(tensor_of(), keys=()),
     "one of two never filled": written_by_hand([tensor_of(), Storage(key="l")], keys="kk"),
@@ -195,6 +217,14 @@ FALSE_CLAIMS = {
     "a tensor for a storage": written_by_hand(tensor_of(tensor_of())),
     "a tensor that is resized": written_by_hand(tensor_of(state=(tensor_of(), 0, (9,), (1,)))),
     "a tensor that is written to": written_by_hand(tensor_of(items=[(0, 1.0)])),
+    "a function that is changed": written_by_hand(None, keys=()).replace(
+        pickle.dumps(None, 2), b"ccollections\nOrderedDict\nq\x00(h\x00)NNtb)R."
+    ),
+    "a tuple for a parameter": written_by_hand(Call(torch.nn.Parameter, (1,)), keys=()),
+    "a list that is copied again and again": written_by_hand(
+        [Call(collections.OrderedDict, pairs) for pairs in [[[n, n] for n in range(999)]] * 999],
+        keys=(),
+    ),
     "another magic number": pickle.dumps(7, 2) + written_by_hand(tensor_of()),
 }
 
@@ -233,7 +263,7 @@ def test_a_pickle_cannot_ask_for_memory(read, function):
 
 def test_repeated_bytes_are_held_once(read):
     text = "a" * 10**5
-    content = written_by_hand([Call(codecs.encode, text, "latin1") for _ in range(1000)], keys=())
+    content = written_by_hand([Call(codecs.encode, text, n) for n in range(1000)], keys=())
     tracemalloc.start()
     try:
         assert read(content)[-1] == text.encode()
@@ -288,8 +318,17 @@ def test_a_whole_model_is_refused_with_advice(read):
 
 
 @both_formats
-@pytest.mark.parametrize("level", [b"\x85", b"q\x00h\x00\x85"], ids=["direct", "through the memo"])
-def test_a_key_that_would_overflow_the_stack_is_refused(tmp_path, zipped, level):
+@pytest.mark.parametrize(
+    ("level", "cause"),
+    [
+        (b"\x85", "nested more than 100 levels"),
+        (b"q\x000h\x00\x85", "nested more than 100 levels"),  # through the memo
+        (b"\x85Nb", "nested more than 100 levels"),  # through a BUILD that does nothing
+        (b"q\x00h\x00\x86", "repeat more than 10,000,000 items"),
+        (b"2\x86", "repeat more than 10,000,000 items"),
+    ],
+)
+def test_a_key_that_would_crash_or_stall_the_process_is_refused(tmp_path, zipped, level, cause):
     deep, path = b"\x80\x02})" + level * 300_000 + b"Ns.", tmp_path / "deep.pth"
     if zipped:
         with zipfile.ZipFile(saved(tmp_path, {})) as empty, zipfile.ZipFile(path, "w") as archive:
@@ -297,7 +336,7 @@ def test_a_key_that_would_overflow_the_stack_is_refused(tmp_path, zipped, level)
                 archive.writestr(name, deep if name.endswith("data.pkl") else empty.read(name))
     else:
         path.write_bytes(written_by_hand(None, keys=()).replace(pickle.dumps(None, 2), deep))
-    with pytest.raises(GrokError, match="nested more than 100 levels"):
+    with pytest.raises(GrokError, match=cause):
         open_run(path)
 
 

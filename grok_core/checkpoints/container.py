@@ -91,7 +91,7 @@ def _checked_entries(path: Path, pickle_megabytes: int) -> list[zipfile.ZipInfo]
             elif archive.testzip():
                 raise GrokError("it is damaged: a part of it does not match its checksum")
             for entry in pickled:
-                pickles.require_shallow(io.BytesIO(archive.read(entry)))
+                pickles.require_modest(io.BytesIO(archive.read(entry)))
     except GrokError:
         raise
     except Exception as error:

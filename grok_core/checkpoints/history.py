@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from grok_core.checkpoints.layouts import is_state_dict
+from grok_core.checkpoints.layouts import is_plain_tensor, is_state_dict, key_text
 from grok_core.errors import GrokError
 from grok_core.network.evaluation import Network
 
@@ -30,7 +30,7 @@ def states_in(saved: Mapping[Any, Any]) -> dict[int, State]:
     if final is None:
         if states:
             return states
-        if any("loss" in str(key) for key in saved):
+        if any("loss" in key_text(key) for key in saved):
             raise GrokError("it holds only loss curves, and no weights")
         raise GrokError(
             "it holds no weights in the layout of the paper or of TransformerLens "
@@ -124,7 +124,7 @@ def _earlier_states(saved: Mapping[Any, Any]) -> dict[int, State]:
 def _numbers(values: object) -> Tensor:
     """Empty unless it is a plain list of numbers."""
     if isinstance(values, Tensor):
-        plain = values.layout == torch.strided and values.is_cpu and not values.is_complex()
+        plain = is_plain_tensor(values) and not values.is_complex()
         if plain and values.ndim <= 1 and values.numel() < 10**7:
             return values.detach().double().flatten()
     elif isinstance(values, Real):
@@ -156,12 +156,6 @@ def _are_equal(one: State, other: State) -> bool:
     def equal(a: object, b: object) -> bool:
         if not (isinstance(a, Tensor) and isinstance(b, Tensor) and a.numel() < 10**8):
             return False
-        return (
-            a.layout == b.layout == torch.strided
-            and a.is_cpu
-            and b.is_cpu
-            and a.dtype == b.dtype
-            and torch.equal(a, b)
-        )
+        return is_plain_tensor(a) and is_plain_tensor(b) and a.dtype == b.dtype and a.equal(b)
 
     return one.keys() == other.keys() and all(equal(one[key], other[key]) for key in one)

@@ -45,6 +45,7 @@ _LINEAR_KEYS = {
 }
 _OWN_KEYS = {field.name: field.name for field in fields(Weights)}
 _MASK, _IGNORE = "blocks.0.attn.mask", "blocks.0.attn.IGNORE"
+_QUANTIZATION_TYPE = re.compile(r"torch\.(q|bits|float4|float8_e8|u?int[1-7]$)")
 _WRAPPER_PREFIX = re.compile(r"^(module\.|_orig_mod\.|model\.)+")
 
 # Settings that change what the same weights compute: their harmless values, and what else means.
@@ -72,11 +73,28 @@ _KINDS_OF_WEIGHT = {
 _UNSUPPORTED = "Only one layer of attention and ReLU neurons, without LayerNorm, is supported"
 
 
+def key_text(key: object) -> str:
+    """A key from a file as text. Writing out any other kind could take unbounded memory."""
+    return key if isinstance(key, str) else f"<{type(key).__name__}>"
+
+
+def is_plain_tensor(value: object) -> bool:
+    """Whether it is a dense tensor with values, of a type that torch can compute with."""
+    return (
+        isinstance(value, Tensor)
+        and value.layout == torch.strided
+        and value.is_cpu
+        and not value.is_nested
+        and (value.is_floating_point() or not value.is_neg())
+        and not _QUANTIZATION_TYPE.match(str(value.dtype))
+    )
+
+
 def is_state_dict(candidate: object) -> bool:
     if not isinstance(candidate, Mapping):
         return False
     return any(
-        _WRAPPER_PREFIX.sub("", str(key)) in ("embed.W_E", "embed.weight", "W_E")
+        _WRAPPER_PREFIX.sub("", key_text(key)) in ("embed.W_E", "embed.weight", "W_E")
         for key in candidate
     )
 
@@ -94,7 +112,7 @@ def require_supported(config: Mapping[str, Any]) -> None:
 
 
 def weights_from(state: Mapping[Any, Any], config: Mapping[str, Any], heads: int | None) -> Weights:
-    named = {_WRAPPER_PREFIX.sub("", str(key)): value for key, value in state.items()}
+    named = {_WRAPPER_PREFIX.sub("", key_text(key)): value for key, value in state.items()}
     keys = (
         _LINEAR_KEYS if "embed.weight" in named else _OWN_KEYS if "W_E" in named else _WITH_BIASES
     )
@@ -210,8 +228,7 @@ def _from_linear(tensors: Mapping[str, Tensor], heads: object) -> dict[str, Tens
 def _require_modest(tensors: Mapping[str, Any]) -> None:
     """Before any copy: a tiny file can describe a huge tensor by repeating one number."""
     for name, tensor in tensors.items():
-        plain = isinstance(tensor, Tensor) and tensor.layout == torch.strided and tensor.is_cpu
-        if not plain or tensor.is_quantized or tensor.is_nested:
+        if not is_plain_tensor(tensor):
             raise GrokError("some of its weights are not plain tensors")
         if tensor.ndim == 0 or tensor.numel() == 0:
             raise GrokError(f"{name} has the unusable shape {tuple(tensor.shape)}")

@@ -5,7 +5,7 @@ the keys of its storages. Each storage follows as an 8-byte count and its little
 
 torch reads this format only with `weights_only=False`. Its loader allocates whatever size a pickle
 claims, lets the pickle use that memory before it is filled, and never fills a storage that the list
-of keys leaves out. Here the object is unpickled twice instead. The first pass allocates nothing and
+of keys leaves out. Here the object is unpickled twice instead. The first pass builds no tensor and
 checks every size and offset, and the second builds tensors on the bytes that the file really holds.
 """
 
@@ -13,7 +13,7 @@ import io
 import pickle
 import re
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -48,11 +48,11 @@ _STORAGE_TYPES = frozendict(
 )
 # What torch admits in its zip format too, and nothing here reads.
 _UNUSED = re.compile(
-    r"(builtins|__builtin__)\.(set|bytearray|complex)|collections\.Counter"
-    r"|torch\.(Size|device|per_\w+|(\w+\.)*\w*Tensor|serialization\._get_layout)"
-    r"|torch\._utils\._rebuild_\w+|torch\.nn\.parameter\.Parameter"
+    r"set|bytearray|complex|collections\.Counter"
+    r"|torch\.(device|per_\w+|qu?int\w+|(\w+\.)*\w*Tensor|serialization\._get_layout)"
+    r"|torch\._utils\._rebuild_\w+|torch\.storage\.TypedStorage"
 )
-_NUMPY_SCALAR_CODE = re.compile(r"[<>|][biufU]\d{1,3}")
+_NUMPY_SCALAR_CODE = re.compile(r"[<>|][biufU]\d{1,2}")
 _MOST_DIMENSIONS = 64
 
 
@@ -90,7 +90,7 @@ class _Storage(NamedTuple):
 
 def _next_pickle(file: io.BytesIO) -> bytes:
     start = file.tell()
-    pickles.require_shallow(file)
+    pickles.require_modest(file)
     return file.getvalue()[start : file.tell()]
 
 
@@ -113,22 +113,24 @@ class _Unpickler(pickle.Unpickler):
     """Without `stored` bytes, it only checks the tensors and lists their `storages`."""
 
     def __init__(self, content: bytes, stored: dict[str, Tensor] | None = None) -> None:
-        super().__init__(io.BytesIO(content))
+        super().__init__(io.BytesIO(content), encoding="utf-8")  # for Python 2's text
         self.storages: dict[str, _Storage] = {}
         self._stored = stored
-        self._encode = cache(lambda text, _: text.encode("latin-1"))  # one copy of each text
+        # A pickle can name the same text or list any number of times, at two bytes each.
+        self._encode = cache(lambda text: text.encode("latin-1"))
+        self._pairs_left = len(content)
 
     def find_class(self, module: str, name: str) -> Any:
         """What a pickle gets for a name. Nothing that it names is imported or called."""
-        full_name = f"{module}.{name}"
+        full_name = name if module in ("builtins", "__builtin__") else f"{module}.{name}"
         if builder := self._builder(full_name):
-            return partial(builder)  # a pickle can set attributes on what it gets
+            return _Function(builder)
         if module in ("torch", "torch.storage", "torch.cuda") and name in _STORAGE_TYPES:
             return _STORAGE_TYPES[name]
-        if module == "torch" and isinstance(dtype := vars(torch).get(name), torch.dtype):
-            return dtype
         if pickles.has_stand_in(full_name) or _UNUSED.fullmatch(full_name):
             return StandIn
+        if module == "torch" and isinstance(dtype := vars(torch).get(name), torch.dtype):
+            return dtype
         raise pickles.unsafe_object_error(full_name)
 
     def _builder(self, name: str) -> Callable[..., object] | None:
@@ -139,18 +141,28 @@ class _Unpickler(pickle.Unpickler):
             case "_rebuild_tensor_v3":
                 return lambda *args: self._tensor(args[:4], *args[6:])
             case "_rebuild_parameter" | "_rebuild_parameter_with_state":
-                return lambda tensor, *_: tensor
+                return _parameter
+            case "torch.nn.parameter.Parameter":
+                return _parameter
             case "torch._tensor._rebuild_from_type_v2":
                 return lambda rebuild, _type, arguments, _state: rebuild(*arguments)
+            case "torch.Size":
+                return lambda sizes: torch.Size(sizes[: _MOST_DIMENSIONS + 1])
             case "collections.OrderedDict":
-                return lambda: _PlainDict()
+                return self._ordered_dict
             case "_codecs.encode":  # how bytes are pickled
-                return self._encode
+                return lambda text, _latin_1: self._encode(text)
             case "numpy.dtype":
                 return _NumpyType
             case "numpy.core.multiarray.scalar" | "numpy._core.multiarray.scalar":
                 return _numpy_scalar
         return None
+
+    def _ordered_dict(self, pairs: Any = ()) -> _PlainDict:
+        """Only Python 2 passes the `pairs` here."""
+        self._pairs_left -= len(pairs)
+        _require(self._pairs_left >= 0)
+        return _PlainDict(pairs)
 
     def persistent_load(self, saved_id: Any) -> _Storage:
         kind, dtype, key, _device, count, view = saved_id
@@ -174,13 +186,32 @@ class _Unpickler(pickle.Unpickler):
         last = offset + sum((size - 1) * step for size, step in zip(shape, strides, strict=True))
         _require(0 in shape or (last + 1) * dtype.itemsize <= storage.nbytes)
         if self._stored is None:
-            return object()  # a pickle that does more with a tensor than hold it fails on this
+            return _UnreadTensor()
         if 0 in shape:
             return torch.empty(shape, dtype=dtype, device="cpu")
         values = self._stored[storage.key][storage.start : storage.start + storage.nbytes]
         tensor = values.view(dtype)[offset:].as_strided(shape, strides)
         tensor = tensor.conj() if flags and flags.get("conj") else tensor
         return torch._neg_view(tensor) if flags and flags.get("neg") else tensor
+
+
+class _Function:
+    """A function that a pickle can call, but cannot change."""
+
+    def __init__(self, function: Callable[..., object]) -> None:
+        self._function = function
+
+    def __call__(self, *arguments: object) -> object:
+        return self._function(*arguments)
+
+    def __setstate__(self, _: object) -> None:
+        raise GrokError(pickles.DAMAGED)
+
+
+class _UnreadTensor:
+    """A tensor in the first pass. A pickle that does more with it than hold it fails."""
+
+    __slots__ = ()
 
 
 class _PlainDict(dict[Any, Any]):
@@ -195,6 +226,11 @@ class _NumpyType(StandIn):
 
     def __init__(self, code: str, *_: object) -> None:
         self.code = code
+
+
+def _parameter(tensor: object, *_: object) -> object:
+    _require(isinstance(tensor, Tensor | _UnreadTensor | StandIn))
+    return tensor
 
 
 def _numpy_scalar(dtype: Any, content: bytes) -> object:

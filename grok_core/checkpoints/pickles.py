@@ -10,7 +10,8 @@ from typing import IO
 from grok_core.errors import GrokError
 
 DAMAGED = "it is cut short or damaged, or is no PyTorch or safetensors checkpoint"
-_DEEPEST_TUPLE = 100
+_DEEPEST_TUPLE, _MOST_REPEATED_ITEMS = 100, 10**7
+_TUPLE_OPCODES = ("TUPLE", "TUPLE1", "TUPLE2", "TUPLE3", "FROZENSET")
 
 # Config classes live in a different module in every version. The others hold no weights.
 _STOOD_IN_FOR = re.compile(
@@ -46,28 +47,38 @@ def size_error(megabytes: int) -> GrokError:
     return GrokError(f"it holds over {megabytes:,} MB that is not tensors")
 
 
-def require_shallow(file: IO[bytes]) -> None:
-    """Read one pickle without building it, and refuse tuples that are nested too deeply.
+def require_modest(file: IO[bytes]) -> None:
+    """Read one pickle without building it, and refuse what would crash or stall the process.
 
-    Python hashes a tuple by unguarded recursion, so a deep one as a key would end the process.
+    Python hashes and compares a tuple by walking through it. A deep one overflows the C stack, and
+    one that holds the same tuple twice at each level takes for ever.
     """
-    stacks: list[list[int]] = [[]]  # each object's depth, with a new stack from each mark on
-    memo: dict[object, int] = {}
+    plain = 0, 0  # for every object: the depth of its tuples, and the number of items in them
+    stacks: list[list[tuple[int, int]]] = [[]]  # a new one starts at each mark
+    memo: dict[object, tuple[int, int]] = {}
+    repeated = 0
     for opcode, argument, _ in pickletools.genops(file):
-        name, taken = opcode.name, opcode.stack_before
+        name, before = opcode.name, opcode.stack_before
         if name == "MARK":
             stacks.append([])
         elif name.endswith(("PUT", "MEMOIZE")):
             memo[len(memo) if argument is None else argument] = stacks[-1][-1]
-        elif name.endswith("GET"):
-            stacks[-1].append(memo[argument])
+        elif name.endswith(("GET", "DUP")):
+            stacks[-1].append(stacks[-1][-1] if argument is None else memo[argument])
+            if (repeated := repeated + stacks[-1][-1][1]) > _MOST_REPEATED_ITEMS:
+                raise GrokError(f"its tuples repeat more than {_MOST_REPEATED_ITEMS:,} items")
+        elif name == "LONG4":  # torch refuses it too
+            raise GrokError("it holds a number with hundreds of digits")
         else:
-            count, depth = len(taken), 0
-            if pickletools.markobject in taken:
-                count, depth = taken.index(pickletools.markobject), max(stacks.pop(), default=0)
-            for _ in range(count):
-                depth = max(depth, stacks[-1].pop())
-            depth += name.startswith(("TUPLE", "FROZENSET"))
-            if depth > _DEEPEST_TUPLE:
-                raise GrokError(f"its data is nested more than {_DEEPEST_TUPLE} levels deep")
-            stacks[-1] += [depth] * len(opcode.stack_after)
+            marked = pickletools.markobject in before
+            items = stacks.pop() if marked else []
+            result = plain  # or the lowest operand, which an opcode such as BUILD leaves in place
+            for _ in range(before.index(pickletools.markobject) if marked else len(before)):
+                items.append(result := stacks[-1].pop())
+            if name in _TUPLE_OPCODES and items:
+                depths, counts = zip(*items, strict=True)
+                result = max(depths) + 1, sum(counts) + len(items)
+                if result[0] > _DEEPEST_TUPLE:
+                    raise GrokError(f"its tuples are nested more than {_DEEPEST_TUPLE} levels deep")
+            if opcode.stack_after:
+                stacks[-1].append(result)

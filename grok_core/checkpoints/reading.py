@@ -79,7 +79,9 @@ def _config_in(saved: Mapping[Any, Any]) -> dict[str, Any]:
     config = next((saved[key] for key in ("config", "cfg", "args") if key in saved), None)
     config = config.attributes if isinstance(config, StandIn) else config
     items = config.items() if isinstance(config, Mapping) else ()
-    values = {str(key): v.item() if isinstance(v, np.generic) else v for key, v in items}
+    values = {
+        layouts.key_text(key): v.item() if isinstance(v, np.generic) else v for key, v in items
+    }
     return {key: value for key, value in values.items() if isinstance(value, str | Real)}
 
 
