@@ -124,8 +124,7 @@ def _earlier_states(saved: Mapping[Any, Any]) -> dict[int, State]:
 def _numbers(values: object) -> Tensor:
     """Empty unless it is a plain list of numbers."""
     if isinstance(values, Tensor):
-        plain = is_plain_tensor(values) and not values.is_complex()
-        if plain and values.ndim <= 1 and values.numel() < 10**7:
+        if is_plain_tensor(values) and values.ndim <= 1 and values.numel() < 10**7:
             return values.detach().double().flatten()
     elif isinstance(values, Real):
         return _numbers([values])
@@ -156,6 +155,9 @@ def _are_equal(one: State, other: State) -> bool:
     def equal(a: object, b: object) -> bool:
         if not (isinstance(a, Tensor) and isinstance(b, Tensor) and a.numel() < 10**8):
             return False
-        return is_plain_tensor(a) and is_plain_tensor(b) and a.dtype == b.dtype and a.equal(b)
+        if not (is_plain_tensor(a) and is_plain_tensor(b) and a.dtype == b.dtype):
+            return False
+        # torch cannot compare a float8 tensor with itself.
+        return a.float().equal(b.float()) if a.itemsize == 1 else a.equal(b)
 
     return one.keys() == other.keys() and all(equal(one[key], other[key]) for key in one)

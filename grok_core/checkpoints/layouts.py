@@ -79,12 +79,12 @@ def key_text(key: object) -> str:
 
 
 def is_plain_tensor(value: object) -> bool:
-    """Whether it is a dense tensor with values, of a type that torch can compute with."""
+    """Whether it is a dense tensor of real values, of a type that torch can compute with."""
     return (
         isinstance(value, Tensor)
         and value.layout == torch.strided
         and value.is_cpu
-        and not value.is_nested
+        and not (value.is_nested or value.is_complex())
         and (value.is_floating_point() or not value.is_neg())
         and not _QUANTIZATION_TYPE.match(str(value.dtype))
     )
