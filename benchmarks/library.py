@@ -18,7 +18,7 @@ def analysis_seconds(folder: Path) -> tuple[dict[str, float], int]:
     with PeakMemory() as peak, tempfile.TemporaryDirectory() as scratch:
         run = grok.open_run(folder)
         network, file = run.at(), Path(scratch) / "export.pth"
-        key = grok.key_frequencies(network)
+        key = grok.key_frequencies(network) or (1, 2, 3)  # a run that did not grok has none
 
         def export_and_import() -> None:
             file.unlink(missing_ok=True)
