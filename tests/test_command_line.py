@@ -13,6 +13,14 @@ from grok_core import Settings, open_run, train
 COMMAND = [sys.executable, "-m", "grok_app.cli"]
 
 
+def test_help_loads_no_heavy_library():
+    command = [sys.executable, "-X", "importtime", *COMMAND[1:], "--help"]
+    imports = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=True).stderr
+    loaded = {line.split("|")[-1].strip().split(".")[0] for line in imports.splitlines()}
+    assert "typer" in loaded
+    assert not loaded & {"grok_core", "torch", "numpy", "streamlit"}
+
+
 def test_train_then_report(lab, tmp_path):
     code, out, _ = lab("train", "--p", 23, "--seed", 1, "--out", tmp_path, "--json")
     trained = json.loads(out)
