@@ -153,9 +153,9 @@ def _pairs_at(indices: object, p: int) -> Tensor | None:
 
 def _are_equal(one: State, other: State) -> bool:
     def equal(a: object, b: object) -> bool:
-        if not (isinstance(a, Tensor) and isinstance(b, Tensor) and a.numel() < 10**8):
+        if not (is_plain_tensor(a) and is_plain_tensor(b)):
             return False
-        if not (is_plain_tensor(a) and is_plain_tensor(b) and a.dtype == b.dtype):
+        if a.dtype != b.dtype or a.numel() >= 10**8:
             return False
         # torch cannot compare a float8 tensor with itself.
         return a.float().equal(b.float()) if a.itemsize == 1 else a.equal(b)

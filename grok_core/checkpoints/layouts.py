@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Mapping
 from dataclasses import fields, replace
-from typing import Any
+from typing import Any, TypeGuard
 
 import torch
 from torch import Tensor
@@ -78,7 +78,7 @@ def key_text(key: object) -> str:
     return key if isinstance(key, str) else f"<{type(key).__name__}>"
 
 
-def is_plain_tensor(value: object) -> bool:
+def is_plain_tensor(value: object) -> TypeGuard[Tensor]:
     """Whether it is a dense tensor of real values, of a type that torch can compute with."""
     return (
         isinstance(value, Tensor)

@@ -140,9 +140,11 @@ class _Unpickler(pickle.Unpickler):
                 return lambda *args: self._tensor(args[:4], None, *args[6:])
             case "_rebuild_tensor_v3":
                 return lambda *args: self._tensor(args[:4], *args[6:])
-            case "_rebuild_parameter" | "_rebuild_parameter_with_state":
-                return _parameter
-            case "torch.nn.parameter.Parameter":
+            case (
+                "_rebuild_parameter"
+                | "_rebuild_parameter_with_state"
+                | "torch.nn.parameter.Parameter"
+            ):
                 return _parameter
             case "torch._tensor._rebuild_from_type_v2":
                 return lambda rebuild, _type, arguments, _state: rebuild(*arguments)
