@@ -91,11 +91,6 @@ def circle_text(circle: Circle) -> str:
     )
 
 
-def guessing_text(operation: str) -> str:
-    """Name the chance level of a filter or an ablation, which leaves products with zero alone."""
-    return "guessing all but the products with zero" if operation == "mul" else "guessing"
-
-
 def coloured_bars_text(key: Sequence[int]) -> str:
     """Explain the colours of a spectrum."""
     return "Bright bars are key frequencies." if key else "No frequency is key at this step."

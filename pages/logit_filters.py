@@ -10,11 +10,11 @@ from grok_app.ui.playground import show_effect, starting_frequencies
 from grok_app.words import (
     all_pairs_text,
     frequencies_text,
-    guessing_text,
     loss_text,
     percent,
     performance_text,
 )
+from grok_core.analysis.chance import guessing_text
 
 page = CheckpointPage(
     "Does it need those waves, and are they enough?",

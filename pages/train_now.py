@@ -42,8 +42,12 @@ if problem:
 # The page shows the chosen run if it was trained here, and otherwise the visitor's job.
 name, own_jobs, visible = controls.chosen_run(), visitor.jobs(), controls.visible_runs()
 runs = {n: path for n, path in visible.items() if holds_run(path) and not shelf.is_bundled(path)}
-if own_jobs and name not in runs and not QUEUE.find(name):
-    address.choose("run", name := own_jobs[0].folder.name)
+watched = st.session_state.pop("watched_job", None)
+if name not in runs and not QUEUE.find(name):
+    if own_jobs:  # Not chosen yet, since that would rewrite the history entry that Back led to.
+        name = st.session_state["watched_job"] = own_jobs[0].folder.name
+    elif watched in runs and not page.arrived:
+        address.choose("run", name := watched)
 job, labels = QUEUE.find(runs[name].name if name in runs else name), labels_of(visible)
 # A stranger has one job at a time.
 may_start = trust.is_trusted() or not own_jobs
@@ -107,7 +111,7 @@ def name_unused_options(own: Settings, used: Settings) -> None:
 bar = st.container(horizontal=True, vertical_alignment="bottom")
 if runs or job:
     with bar:
-        link = address.linked("run", name, str)
+        link = address.linked("run", name, lambda _: name)
         controls.run_menu(link, runs, labels, "The new run" if job else "Choose one")
 if job:
     if visitor.owns(job.folder):

@@ -211,10 +211,12 @@ def test_a_running_job_is_shown_to_its_owner_in_a_new_tab(owned, grant, trusted)
     job = QUEUE.submit(ENDLESS, shelf.new_folder("add11", OWNER))
     app = visit("train_now", OWNER, run="mainline")
     assert button(app, "Stop")
-    assert app.query_params["run"] == job.folder.name
+    assert app.query_params["run"] == "mainline"  # so Back leaves the history as it is
     assert button(app, "Train now").disabled != trusted
-    app = visit("train_now", OWNER, run=owned.name)
-    assert button(checked(button(app, "Show it").click().run()), "Stop")
+    other_tab = visit("train_now", OWNER, run=owned.name)
+    assert button(checked(button(other_tab, "Show it").click().run()), "Stop")
+    QUEUE.save_and_stop()
+    assert checked(app.run()).query_params["run"] == job.folder.name
 
 
 def test_no_two_runs_share_a_colour_and_a_bundled_one_keeps_its_own():

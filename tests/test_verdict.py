@@ -36,6 +36,7 @@ def test_the_hand_built_network_passes_and_its_controls_fail(task, frequencies):
     if task.operation == "mul":
         # The 61 products with zero pass through. The ReLU's harmonics answer a fifth of the rest.
         assert claims["suffice"].control_value == (61 + 900 // 5) / 31**2
+        assert "Guessing all but the products with zero gets 9.4 %" in claims["suffice"].control
     else:
         assert claims["suffice"].control_value < 0.15
 

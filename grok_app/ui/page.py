@@ -30,9 +30,11 @@ class Page:
         st.html(_STYLE)
         st.title(question, anchor=False)
         st.caption(introduction)
-        arrived = st.session_state.get("question") != question
+        moved = st.session_state.get("question") != question
         st.session_state["question"] = question
-        if address.read(keep_warnings=visitor.recognise()) or arrived:
+        # Whether the visitor has just come by a link, the menu, Back or Forward.
+        self.arrived = address.read(keep_warnings=visitor.recognise()) or moved
+        if self.arrived:
             controls.stop_playing()
         waiting.show_here()
         visitor.keep_jobs_going()

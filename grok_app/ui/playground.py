@@ -7,8 +7,9 @@ from grok_app import results
 from grok_app.charts.heatmaps import input_grid
 from grok_app.ui.page import CheckpointPage
 from grok_app.ui.text import unbroken
-from grok_app.words import all_pairs_text, guessing_text, loss_text, percent, performance_text
+from grok_app.words import all_pairs_text, loss_text, percent, performance_text
 from grok_core import neuron_logit_spectrum
+from grok_core.analysis.chance import guessing_text
 from grok_core.network.loss import Performance, Scores
 
 

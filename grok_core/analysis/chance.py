@@ -28,6 +28,11 @@ def guessing_on_cycle(network: Network) -> Performance:
     )
 
 
+def guessing_text(operation: str) -> str:
+    """Name the chance level of a filter or an ablation, which leaves products with zero alone."""
+    return "guessing all but the products with zero" if operation == "mul" else "guessing"
+
+
 def median_draw(draws: Sequence[Performance]) -> Performance:
     """Return the draw with the median loss, or the higher of the middle two."""
     return sorted(draws, key=lambda draw: draw.loss)[len(draws) // 2]

@@ -10,7 +10,7 @@ from statistics import median_low
 
 import torch
 
-from grok_core.analysis.chance import guessing, guessing_on_cycle
+from grok_core.analysis.chance import guessing, guessing_on_cycle, guessing_text
 from grok_core.analysis.clock_or_pizza import ClockOrPizza, clock_or_pizza
 from grok_core.analysis.clusters import Clusters, neuron_clusters
 from grok_core.analysis.filters import (
@@ -179,7 +179,8 @@ def _suffice(network: Network, needed: tuple[int, ...], seed: int) -> Claim:
 
 
 def _chance(network: Network) -> str:
-    return f"Guessing gets {percent(guessing_on_cycle(network).accuracy)}."
+    name, level = guessing_text(network.task.operation), guessing_on_cycle(network).accuracy
+    return f"{name.capitalize()} gets {percent(level)}."
 
 
 def _others(network: Network, needed: tuple[int, ...]) -> list[int]:
