@@ -1,5 +1,5 @@
 """Grokking Lab. Start it with `make run`, or with `streamlit run streamlit_app.py`."""
 
-from grok_app.ui.navigation import run_app
+from grok_app.ui.app import run_app
 
 run_app()

@@ -12,7 +12,7 @@ from benchmarks.browser import button_seconds, new_tab, open_tab, until_drawn
 from benchmarks.measuring import table, time_text
 from benchmarks.serving import server
 from grok_core import Settings
-from grok_core.runs.folder import read_record
+from grok_core.storage.folder import read_record
 
 Action = Callable[[], object]
 

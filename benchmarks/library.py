@@ -9,8 +9,8 @@ import torch
 import grok_core as grok
 from benchmarks.measuring import PeakMemory, seconds
 from grok_core.analysis.filters import CONTROL_DRAWS, KEEP_DRAWS
-from grok_core.network.loss import score
-from grok_core.training.learner import tuned_cpu
+from grok_core.devices import tuned_cpu
+from grok_core.tasks.loss import score
 
 
 def analysis_seconds(folder: Path) -> tuple[dict[str, float], int]:

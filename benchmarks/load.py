@@ -14,9 +14,9 @@ import grok_core as grok
 from benchmarks.measuring import PeakMemory, megabytes_of, table, time_text
 from benchmarks.serving import ROOT, server
 from benchmarks.visitor import Visitor
-from grok_app.words import frequencies_text
+from grok_app.formatting import frequencies_text
 from grok_core.lm.stored import PROMPTED_MODELS
-from grok_core.runs.catalogue import bundled_runs
+from grok_core.storage.catalogue import bundled_runs
 
 PAGES = sorted(path.stem for path in (ROOT / "pages").glob("*.py"))
 _STEPS = grok.open_run("mainline").steps

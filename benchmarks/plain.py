@@ -12,7 +12,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from grok_core.network.weights import Weights
+from grok_core.models.weights import Weights
 
 Attention = Callable[[Tensor, Tensor, Tensor], Tensor]
 

@@ -15,8 +15,8 @@ import typer
 from torch import Tensor
 
 import grok_core as grok
-from grok_core.network.loss import score
-from grok_core.training.learner import tuned_cpu
+from grok_core.devices import tuned_cpu
+from grok_core.tasks.loss import score
 
 
 def dense_forward(w: dict[str, Tensor], tokens: Tensor) -> tuple[Tensor, Tensor]:

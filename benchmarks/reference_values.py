@@ -5,8 +5,8 @@ from pathlib import Path
 
 import grok_core as grok
 from benchmarks.measuring import table
-from grok_app.words import loss_text, percent, recovery_text
-from grok_core.runs.catalogue import bundled_runs
+from grok_app.formatting import loss_text, percent, recovery_text
+from grok_core.storage.catalogue import bundled_runs
 
 PAGE = Path(__file__).parents[1] / "docs" / "reference-values.md"
 

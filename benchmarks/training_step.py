@@ -16,8 +16,9 @@ lazy from transformer_lens.model_bridge import TransformerBridge
 
 from benchmarks.plain import Attention, PlainModel, broadcast_attention, fused_attention
 from grok_core import Settings
-from grok_core.checkpoints.layouts import config_of, state_dict_of
-from grok_core.training.learner import Learner, tuned_cpu
+from grok_core.devices import tuned_cpu
+from grok_core.storage.checkpoints.layouts import config_of, state_dict_of
+from grok_core.training.learner import Learner
 
 Step = Callable[[], float]  # takes a step and returns the loss
 

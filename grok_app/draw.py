@@ -16,9 +16,9 @@ from grok_core.analysis.filters import KeyFilters
 from grok_core.analysis.patching import Patching
 from grok_core.analysis.spectra import Spectrum
 from grok_core.arguments import Integers, takes, whole_numbers
-from grok_core.network.evaluation import takes_network
-from grok_core.network.task import LARGEST_MODULUS
+from grok_core.models.network import takes_network
 from grok_core.runs.run import takes_run
+from grok_core.tasks.task import LARGEST_MODULUS
 
 __all__ = ["Figure", "circle", "clusters", "filters", "loss", "patching", "spectrum"]
 

@@ -21,6 +21,8 @@ from grok_core.analysis.filters import (
 from grok_core.analysis.heads import attention_heads
 from grok_core.analysis.outcome import outcome
 from grok_core.analysis.patching import patch, patching
+from grok_core.analysis.phases import phases
+from grok_core.analysis.progress import excluded_losses, gini, progress_measures
 from grok_core.analysis.readout import logit_fit, neuron_phases, read_off
 from grok_core.analysis.report import report, verdict
 from grok_core.analysis.spectra import (
@@ -30,19 +32,17 @@ from grok_core.analysis.spectra import (
     spectrum_2d,
 )
 from grok_core.analysis.trace import trace
-from grok_core.checkpoints.writing import export
-from grok_core.dynamics.measures import excluded_losses, gini, progress_measures
-from grok_core.dynamics.phases import phases
 from grok_core.errors import GrokError
-from grok_core.network.evaluation import Network
-from grok_core.network.model import forward
-from grok_core.network.task import Task
-from grok_core.network.weights import Weights
-from grok_core.runs.catalogue import open_run
+from grok_core.models.folding import forward
+from grok_core.models.network import Network
+from grok_core.models.weights import Weights
 from grok_core.runs.run import Run
-from grok_core.sweeps.sweep import sweep
-from grok_core.sweeps.table import open_sweep
-from grok_core.training.recipes import Settings
+from grok_core.runs.settings import Settings
+from grok_core.storage.catalogue import open_run
+from grok_core.storage.export import export
+from grok_core.tasks.task import Task
+from grok_core.training.sweep import sweep
+from grok_core.training.sweep_table import open_sweep
 from grok_core.training.trainer import train
 
 __all__ = [

@@ -5,11 +5,13 @@ They take what a notebook hands over: NumPy values, tensors, and one value in pl
 """
 
 import math
+import os
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import wraps
 from inspect import unwrap
 from numbers import Real
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -116,6 +118,14 @@ def real_tensor(name: str, value: object) -> Tensor:
             # What needs a gradient is still being trained, and would change under its user.
             return tensor.detach().to("cpu", torch.float32, copy=tensor.requires_grad)
     raise GrokError(f"{name} must be a tensor or an array of real numbers.")
+
+
+def user_path(path: str | os.PathLike[str]) -> Path:
+    """Turn a path from a caller into a `Path`, with a leading `~` expanded."""
+    if not isinstance(path, str | os.PathLike):
+        raise GrokError(f"A path must be text or a Path, not {type(path).__name__}.")
+    # `Path.expanduser` would raise on a name such as `~draft.pth`.
+    return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
 def takes[**P, R](

@@ -1,9 +1,9 @@
 import streamlit as st
 
-from grok_app import results
+from grok_app.formatting import frequencies_text, percent, wave_pairs_text
+from grok_app.server import result_cache
 from grok_app.ui import circuit_parts, controls, waiting
 from grok_app.ui.page import CheckpointPage, next_page
-from grok_app.words import frequencies_text, percent, wave_pairs_text
 
 page = CheckpointPage(
     "What does each part of the network do?",
@@ -13,7 +13,7 @@ page = CheckpointPage(
 frequencies, note = page.frequencies_to_try()
 code = ""
 if frequencies:
-    fit, _ = results.readout(page.at, frequencies)
+    fit, _ = result_cache.readout(page.at, frequencies)
     wave = "cos w(a − b − c)" if page.task.operation == "sub" else "cos w(a + b − c)"
     page.headline(
         f"A sum of {wave} over {frequencies_text(frequencies)}, where *c* is a possible answer, "

@@ -1,17 +1,17 @@
 import streamlit as st
 
-from grok_app import results
 from grok_app.charts.circle import circle_points
 from grok_app.charts.colours import NEUTRAL, faded
 from grok_app.charts.curves import training_curves
 from grok_app.charts.heatmaps import answers_grid
 from grok_app.charts.waves import spectrum_bars
+from grok_app.formatting import circle_text, coloured_bars_text, frequencies_text, percent
+from grok_app.server import result_cache
 from grok_app.ui.controls import play_on
 from grok_app.ui.page import CheckpointPage, next_page
 from grok_app.ui.text import plain, unbroken
-from grok_app.words import circle_text, coloured_bars_text, frequencies_text, percent
 from grok_core.analysis.chance import guessing
-from grok_core.network.evaluation import LEARNED
+from grok_core.percent import LEARNED
 
 page = CheckpointPage(
     "When does a network stop memorising and start to understand?",
@@ -60,9 +60,9 @@ with right:
 
 colours = {k: faded(colour) for k, colour in page.colours(final).items()} | page.colours(key)
 pale = " The run ends with the pale ones." if set(final) - set(key) else ""
-candidates = final or [results.overview(at.last).embedding_spectrum.strongest()]
-frequency = max(candidates, key=lambda k: results.circle(at.last, k).roundness)
-circle = results.circle(at, frequency)
+candidates = final or [result_cache.overview(at.last).embedding_spectrum.strongest()]
+frequency = max(candidates, key=lambda k: result_cache.circle(at.last, k).roundness)
+circle = result_cache.circle(at, frequency)
 left, right = st.columns([5, 3])
 with left:
     page.chart(

@@ -1,18 +1,18 @@
 import streamlit as st
 
-from grok_app import live
 from grok_app.charts.answers import error_histogram, shifted_answer
+from grok_app.formatting import percent
+from grok_app.server import language_models
 from grok_app.ui import controls, language, language_tests, worked_sum
 from grok_app.ui.language import Sum
 from grok_app.ui.language_tests import MODULES, errors_text
 from grok_app.ui.page import Page, next_page
 from grok_app.ui.text import plain
-from grok_app.words import percent
 from grok_core import lm
 from grok_core.lm.column_sum import split_by_carry
+from grok_core.lm.error_counts import Shift
 from grok_core.lm.filters import Filtered
 from grok_core.lm.stored import OPPOSITE_BANDS, stored, stored_problems
-from grok_core.lm.tally import Shift
 
 page = Page(
     "Can we break GPT-2 in two opposite ways?",
@@ -29,7 +29,7 @@ shifts: tuple[Shift, ...]
     (Sum(), "both"),
     (asked, modules),
     lambda work: tuple(
-        lm.filter_sum(live.gpt2(work), asked.a, asked.b, band, modules, asked.phrasing)
+        lm.filter_sum(language_models.gpt2(work), asked.a, asked.b, band, modules, asked.phrasing)
         for band in OPPOSITE_BANDS
     ),
 )

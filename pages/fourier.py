@@ -1,19 +1,19 @@
 import streamlit as st
 
-from grok_app import results
 from grok_app.charts.circle import circle_points
 from grok_app.charts.colours import NEUTRAL
 from grok_app.charts.heatmaps import spectrum_grid
 from grok_app.charts.waves import spectrum_bars
-from grok_app.ui import address, waiting
-from grok_app.ui.page import CheckpointPage, next_page
-from grok_app.words import (
+from grok_app.formatting import (
     circle_text,
     coloured_bars_text,
     frequencies_text,
     percent,
     wave_pairs_text,
 )
+from grok_app.server import result_cache
+from grok_app.ui import url_state, waiting
+from grok_app.ui.page import CheckpointPage, next_page
 from grok_core import neuron_logit_spectrum
 from grok_core.analysis.spectra import WEIGHT_THRESHOLD, block_share
 
@@ -24,7 +24,10 @@ page = CheckpointPage(
 )
 at, task, key = page.at, page.task, page.key_frequencies
 colours, count = page.colours(key), len(task.basis.frequencies)
-embedding, read_out = page.overview.embedding_spectrum, neuron_logit_spectrum(results.network(at))
+embedding, read_out = (
+    page.overview.embedding_spectrum,
+    neuron_logit_spectrum(result_cache.network(at)),
+)
 
 if key:
     page.headline(
@@ -64,14 +67,14 @@ with right:
         height=220,
     )
 
-parse = address.whole_number("A frequency", 1, count)
-link = address.linked("frequency", min(key, default=embedding.strongest()), parse)
+parse = url_state.whole_number("A frequency", 1, count)
+link = url_state.linked("frequency", min(key, default=embedding.strongest()), parse)
 frequency = st.columns(2)[0].slider(
     "Look at the numbers at any frequency", 1, count, link.value, **link.options
 )
 left, right = st.columns(2)
 with left:
-    circle = results.circle(at, frequency)
+    circle = result_cache.circle(at, frequency)
     page.chart(
         f"The numbers, seen at frequency {frequency}",
         circle_points(circle, colours.get(frequency, NEUTRAL)),
@@ -79,7 +82,7 @@ with left:
         height=330,
     )
 with right, waiting.spinner("Transforming the logits"):
-    shares = results.logit_spectrum(at)
+    shares = result_cache.logit_spectrum(at)
     held = f" The key frequencies hold {percent(block_share(shares, key))}." if key else ""
     page.chart(
         "The logits, in two dimensions",

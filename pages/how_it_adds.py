@@ -1,14 +1,14 @@
 import streamlit as st
 
-from grok_app import results
 from grok_app.charts.clock import Hand, clock
 from grok_app.charts.colours import ACCENT, FAINT, MARKER, TEST, TRAIN
 from grok_app.charts.comparisons import Bar, share_bars
 from grok_app.charts.lines import Line, lines
-from grok_app.ui import address, controls
+from grok_app.formatting import circle_text, counted, equation_text, frequencies_text, percent
+from grok_app.server import result_cache
+from grok_app.ui import controls, url_state
 from grok_app.ui.page import CheckpointPage, next_page
 from grok_app.ui.playground import starting_frequencies
-from grok_app.words import circle_text, counted, equation_text, frequencies_text, percent
 from grok_core import trace
 from grok_core.analysis.chance import guessing
 from grok_core.analysis.trace import turns
@@ -19,7 +19,7 @@ page = CheckpointPage(
     "into angles on a few clocks, adds the angles, and looks up which number lies there. Follow "
     "your own two numbers through its real weights.",
 )
-at, task, network = page.at, page.task, results.network(page.at)
+at, task, network = page.at, page.task, result_cache.network(page.at)
 order, angle_sign = len(task.cycle), "+" if task.turn > 0 else "−"
 frequencies, note = starting_frequencies(page)
 
@@ -179,7 +179,7 @@ with step(
     "logit_filters",
     "Test this on every input",
 ):
-    link = address.linked("on", [frequencies[0]], address.several(address.one_of(offered)))
+    link = url_state.linked("on", [frequencies[0]], url_state.several(url_state.one_of(offered)))
     on = st.pills(
         "Frequencies that vote",
         offered,

@@ -1,20 +1,20 @@
 import streamlit as st
 from torch import Tensor
 
-from grok_app import live
 from grok_app.charts.colours import ACCENT, DISTINCT, FAINT, TEST, TRAIN
 from grok_app.charts.layers import lens_guesses, logits_by_layer, spectra_by_layer
 from grok_app.charts.lines import Line, lines
 from grok_app.charts.periods import period_spectrum
-from grok_app.ui import address, controls, language, worked_sum
+from grok_app.formatting import counted, listing, percent, period_text
+from grok_app.server import language_models
+from grok_app.ui import controls, language, url_state, worked_sum
 from grok_app.ui.language import Sum
 from grok_app.ui.page import Page, next_page
 from grok_app.ui.text import plain
-from grok_app.words import counted, listing, percent, period_text
 from grok_core import lm
+from grok_core.lm.error_counts import chance_within
 from grok_core.lm.lens import DISTANCES, Inside, Survey
 from grok_core.lm.stored import stored
-from grok_core.lm.tally import chance_within
 
 MODULES = ("Attention", "MLP")
 
@@ -31,7 +31,7 @@ shown, seen = language.stored_or_live(
     "inside",
     Sum(),
     asked,
-    lambda work: lm.look_inside(live.gpt2(work), asked.a, asked.b, asked.phrasing),
+    lambda work: lm.look_inside(language_models.gpt2(work), asked.a, asked.b, asked.phrasing),
 )
 
 said, near, exact = seen.guesses[-1], seen.settles(10), seen.settles(0)
@@ -64,7 +64,7 @@ with right:
 st.header("Rebuild the answer from waves", anchor=False)
 most, needed = len(seen.periods.frequencies), seen.waves_needed
 counts = [*range(1, 41), *range(50, most, 10), most]
-link = address.linked("waves", 1, address.one_of(counts))
+link = url_state.linked("waves", 1, url_state.one_of(counts))
 count = st.select_slider(
     "Add the output's strongest waves, one at a time", counts, link.value, **link.options
 )
@@ -135,7 +135,7 @@ if view == "all":
             )
 elif view == "one":
     layers = len(seen.module_logits)
-    link = address.linked("layer", layers - 2, address.whole_number("A layer", 1, layers))
+    link = url_state.linked("layer", layers - 2, url_state.whole_number("A layer", 1, layers))
     layer = st.slider("Layer", 1, layers, link.value, **link.options)
     for module, (name, column) in enumerate(zip(MODULES, st.columns(2), strict=True)):
         logits = seen.module_logits[layer - 1, module]

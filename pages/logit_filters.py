@@ -1,19 +1,19 @@
 import streamlit as st
 
-from grok_app import results
 from grok_app.charts.colours import ACCENT, FAINT, NEUTRAL
 from grok_app.charts.comparisons import Bar, loss_bars
 from grok_app.charts.waves import removal_bars
-from grok_app.ui import controls, waiting
-from grok_app.ui.page import CheckpointPage, next_page
-from grok_app.ui.playground import show_effect, starting_frequencies
-from grok_app.words import (
+from grok_app.formatting import (
     all_pairs_text,
     frequencies_text,
     loss_text,
     percent,
     performance_text,
 )
+from grok_app.server import result_cache
+from grok_app.ui import controls, waiting
+from grok_app.ui.page import CheckpointPage, next_page
+from grok_app.ui.playground import show_effect, starting_frequencies
 from grok_core.analysis.chance import guessing_text
 
 page = CheckpointPage(
@@ -22,7 +22,7 @@ page = CheckpointPage(
     "its *logits*, and see what happens to the answers.",
 )
 with waiting.spinner("Removing each frequency in turn"):
-    filters = results.key_filters(page.at)
+    filters = result_cache.key_filters(page.at)
 key, finding = filters.key_frequencies, st.container()
 chance, pairs = page.overview.chance, all_pairs_text(page.task)
 guessing = guessing_text(page.task.operation)
@@ -54,7 +54,7 @@ with left:
         constants = {"keep": "Keep it", "drop": "Drop it, as the paper does"}
         drop = controls.switch("Each answer's mean logit", "constant", constants) == "drop"
         call = f"keep_frequencies(network, {list(chosen)}, drop_constant={drop})"
-scores, control = results.own_filter(page.at, chosen, mode == "keep", drop)
+scores, control = result_cache.own_filter(page.at, chosen, mode == "keep", drop)
 against = "Too few other frequencies are left for a control." if chosen else ""
 if control:
     doing = "keeping" if mode == "keep" else "removing"
@@ -66,7 +66,7 @@ story += f", and {guessing} gets {percent(chance.accuracy)}."
 # The controls take longest, so they come last, while the browser draws the rest.
 if filters.remove_key and filters.keep_key and filters.restricted:
     with together, waiting.spinner("Filtering other frequencies at random"):
-        others = results.filter_controls(page.at)
+        others = result_cache.filter_controls(page.at)
     bars = [Bar.of_loss("nothing removed", NEUTRAL, filters.unfiltered)]
     for name, result, control_name, draws in [
         ("key removed", filters.remove_key, "others removed", others.random_control),

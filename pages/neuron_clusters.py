@@ -1,15 +1,10 @@
 import streamlit as st
 
-from grok_app import results
 from grok_app.charts.colours import FAINT, NEUTRAL
 from grok_app.charts.comparisons import Bar, bars_height, loss_bars
 from grok_app.charts.heatmaps import input_grid, spectrum_grid
 from grok_app.charts.waves import neuron_scatter
-from grok_app.ui import address, waiting
-from grok_app.ui.chart_card import chosen_by_click
-from grok_app.ui.page import CheckpointPage, next_page
-from grok_app.ui.playground import show_effect
-from grok_app.words import (
+from grok_app.formatting import (
     all_pairs_text,
     counted,
     frequencies_text,
@@ -17,9 +12,14 @@ from grok_app.words import (
     performance_text,
     wave_pairs_text,
 )
+from grok_app.server import result_cache
+from grok_app.ui import url_state, waiting
+from grok_app.ui.chart_card import chosen_by_click
+from grok_app.ui.page import CheckpointPage, next_page
+from grok_app.ui.playground import show_effect
 from grok_core import neuron_grid, spectrum_2d
-from grok_core.analysis.census import CLUSTER_THRESHOLD
 from grok_core.analysis.clusters import Part, idealise
+from grok_core.analysis.neuron_sums import CLUSTER_THRESHOLD
 
 page = CheckpointPage(
     "Does each neuron work on one wave?",
@@ -28,7 +28,7 @@ page = CheckpointPage(
 )
 at, task = page.at, page.task
 with waiting.spinner("Transforming every neuron"):
-    network, clusters = results.network(at), results.clusters(at)
+    network, clusters = result_cache.network(at), result_cache.clusters(at)
 colours, total = page.colours(clusters.frequencies), len(clusters.explained)
 
 if clusters.frequencies:
@@ -46,7 +46,7 @@ else:
 # A low frequency makes the clearest picture.
 first_cluster = clusters.best_frequency == min(clusters.frequencies, default=0)
 clearest = int((clusters.explained + first_cluster).argmax())
-link = address.linked("neuron", clearest, address.whole_number("A neuron", 0, total - 1))
+link = url_state.linked("neuron", clearest, url_state.whole_number("A neuron", 0, total - 1))
 neuron = link.value
 page.chart(
     "Every neuron",
@@ -95,7 +95,7 @@ removed = []
 if clusters.frequencies:
     st.header("Take clusters away", anchor=False)
     with waiting.spinner("Taking away each cluster in turn"):
-        ablation = results.cluster_ablation(at)
+        ablation = result_cache.cluster_ablation(at)
     st.markdown(
         f"Of {all_pairs_text(task)}, the network gets "
         f"{performance_text(network.scores.performance)}. "
@@ -125,7 +125,7 @@ if clusters.frequencies:
     left, right = st.columns(2)
     parts = list(clusters.sizes)
     nothing: list[Part] = []
-    ablate = address.linked("ablate", nothing, address.several(address.one_of(parts)))
+    ablate = url_state.linked("ablate", nothing, url_state.several(url_state.one_of(parts)))
     removed = left.pills(
         "Clusters to ablate",
         parts,
@@ -134,7 +134,7 @@ if clusters.frequencies:
         default=ablate.value,
         **ablate.options,
     )
-    scores, control = results.without_clusters(at, frozenset(removed))
+    scores, control = result_cache.without_clusters(at, frozenset(removed))
     against = "" if removed else "Nothing is ablated yet."
     if control:
         against = (

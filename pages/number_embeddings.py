@@ -1,14 +1,14 @@
 import streamlit as st
 
-from grok_app import results
 from grok_app.charts.colours import ACCENT, NEUTRAL, TRAIN
 from grok_app.charts.lines import Line, lines
 from grok_app.charts.number_maps import held_out_circle, number_map
 from grok_app.charts.periods import period_spectrum
-from grok_app.ui import address, controls, language, worked_sum
+from grok_app.formatting import listing, percent, period_text
+from grok_app.server import result_cache
+from grok_app.ui import controls, language, url_state, worked_sum
 from grok_app.ui.page import Page, next_page
 from grok_app.ui.text import plain
-from grok_app.words import listing, percent, period_text
 from grok_core import GrokError, lm
 from grok_core.lm.embeddings import BUNDLED_MODELS
 from grok_core.lm.hub import GPT2
@@ -24,12 +24,12 @@ with bar:
     name = language.model_input("Model", "model", BUNDLED_MODELS)
 
 notice = st.empty()
-found, control = results.bundled_embeddings(name if name in BUNDLED_MODELS else GPT2)
+found, control = result_cache.bundled_embeddings(name if name in BUNDLED_MODELS else GPT2)
 if name not in BUNDLED_MODELS:
     try:
         found, control = language.awaited(
             ("embeddings", name),
-            lambda work: results.with_control(lm.number_embeddings(name, work.on_download)),
+            lambda work: result_cache.with_control(lm.number_embeddings(name, work.on_download)),
             notice,
         )
     except GrokError as error:
@@ -37,7 +37,7 @@ if name not in BUNDLED_MODELS:
 
 with bar:
     longest = float(found.periods.length)
-    link = address.linked("period", 10.0, address.number("A period", 2, longest))
+    link = url_state.linked("period", 10.0, url_state.number("A period", 2, longest))
     period = st.number_input(
         "Period", 2.0, longest, link.value, step=0.5, format="%g", width=150, **link.options
     )
@@ -104,7 +104,7 @@ st.header("Four models, side by side", anchor=False)
 for column, (other, title) in zip(
     st.columns(2) + st.columns(2), BUNDLED_MODELS.items(), strict=True
 ):
-    theirs, shuffled = results.bundled_embeddings(other)
+    theirs, shuffled = result_cache.bundled_embeddings(other)
     with column:
         page.chart(
             title,

@@ -2,13 +2,20 @@ from typing import cast
 
 import streamlit as st
 
-from grok_app import draw, results
+from grok_app import draw
 from grok_app.charts.colours import NEUTRAL
 from grok_app.charts.comparisons import Bar, bars_height, patch_probabilities, recovery_bars
-from grok_app.ui import address, controls, waiting
+from grok_app.formatting import (
+    equation_text,
+    frequencies_text,
+    percent,
+    recovery_text,
+    wave_pairs_text,
+)
+from grok_app.server import result_cache
+from grok_app.ui import controls, url_state, waiting
 from grok_app.ui.page import CheckpointPage, next_page
 from grok_app.ui.playground import starting_frequencies
-from grok_app.words import equation_text, frequencies_text, percent, recovery_text, wave_pairs_text
 from grok_core import GrokError, patch
 from grok_core.analysis.chance import guessing
 from grok_core.analysis.patching import Operand, Subspace
@@ -20,10 +27,10 @@ page = CheckpointPage(
 )
 at, task, key = page.at, page.task, page.key_frequencies
 OPERANDS = {"a": "a", "b": "b"}
-operand = cast("Operand", address.chosen("operand", "a", address.one_of(OPERANDS)))
+operand = cast("Operand", url_state.chosen("operand", "a", url_state.one_of(OPERANDS)))
 
 with waiting.spinner("Patching a thousand inputs"):
-    found = results.patching(at, key, operand) if key else None
+    found = result_cache.patching(at, key, operand) if key else None
 if found is None:
     page.headline("It has no key frequencies, so there is no key subspace to patch.")
 elif not (found.key and found.complement and found.random):
@@ -93,7 +100,7 @@ code = (
     else "print(grok.key_frequencies(network))"
 )
 try:
-    result = patch(results.network(at), a, b, new, chosen, operand, cast("Subspace", subspace))
+    result = patch(result_cache.network(at), a, b, new, chosen, operand, cast("Subspace", subspace))
 except GrokError as error:
     right.info(str(error))
 else:

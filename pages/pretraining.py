@@ -2,25 +2,25 @@ from statistics import mean
 
 import streamlit as st
 
-from grok_app import live
 from grok_app.charts.answers import error_histogram
 from grok_app.charts.colours import ACCENT, FAINT, NEUTRAL, TEST, TRAIN
 from grok_app.charts.comparisons import Bar, share_bars
 from grok_app.charts.lines import Line, lines
 from grok_app.charts.periods import period_spectrum
-from grok_app.ui import address, controls, language, worked_sum
+from grok_app.formatting import counted, listing, percent, share_text
+from grok_app.reports.unclear_rows import unclear_sentences
+from grok_app.server import language_models
+from grok_app.ui import controls, language, url_state, worked_sum
 from grok_app.ui.language import RIGHT_BY_CHANCE, SMALL_BY_CHANCE, TENS_BY_CHANCE
 from grok_app.ui.page import Page, next_page
 from grok_app.ui.text import plain
-from grok_app.unclear_rows import unclear_sentences
-from grok_app.words import counted, listing, percent, share_text
 from grok_core import GrokError
 from grok_core.lm import published
-from grok_core.lm.answers_file import MOST_MEGABYTES, tally_answers
+from grok_core.lm.answers_file import MOST_MEGABYTES, count_errors
+from grok_core.lm.error_counts import ErrorCounts
 from grok_core.lm.pretraining import SmallRun
 from grok_core.lm.prompting import Prompted
 from grok_core.lm.stored import PROMPTED_MODELS, stored
-from grok_core.lm.tally import Tally
 
 STARTS = {
     "scratch": ("from scratch", TRAIN),
@@ -102,7 +102,7 @@ st.markdown(
 )
 
 
-def show_errors(title: str, tally: Tally, noun: str) -> None:
+def show_errors(title: str, tally: ErrorCounts, noun: str) -> None:
     page.chart(
         title,
         error_histogram(tally),
@@ -138,14 +138,14 @@ with right:
     with st.container(horizontal=True):
         best_first = sorted(PROMPTED_MODELS, key=lambda name: -prompted[name].tally.accuracy)
         model = language.model_input("Model", "prompted", best_first)
-        link = address.linked("examples", usual, address.whole_number("Examples", 0, 16))
+        link = url_state.linked("examples", usual, url_state.whole_number("Examples", 0, 16))
         examples = st.number_input("Examples", 0, 16, link.value, width=125, **link.options)
     notice, found = st.empty(), prompted.get(model) or first
     if (model, examples) != (found.name, found.examples):
         try:
             found = language.awaited(
                 ("prompted", model, examples),
-                lambda work: live.prompted(work, model, examples),
+                lambda work: language_models.prompted(work, model, examples),
                 notice,
             )
         except GrokError as error:
@@ -162,7 +162,7 @@ upload = st.file_uploader(
 )
 if upload:
     try:
-        scored = tally_answers(upload.getvalue())
+        scored = count_errors(upload.getvalue())
     except GrokError as error:
         st.error(plain(str(error)), icon=":material/error:")
     else:

@@ -1,18 +1,18 @@
 import pandas as pd
 import streamlit as st
 
-from grok_app import results, shelf
 from grok_app.charts.run_colours import run_colours
 from grok_app.charts.timeline import Series, timeline
-from grok_app.results import Checkpoint
-from grok_app.run_labels import labels_of
-from grok_app.ui import address, comparing, controls
+from grok_app.formatting import counted, percent, recovery_text, share_text
+from grok_app.server import result_cache, run_store
+from grok_app.server.result_cache import Checkpoint
+from grok_app.server.run_labels import labels_of
+from grok_app.ui import comparing, controls, url_state
 from grok_app.ui.page import Page, next_page
 from grok_app.ui.text import plain, unbroken
-from grok_app.words import counted, percent, recovery_text, share_text
 from grok_core import GrokError
-from grok_core.network.evaluation import is_grokked
-from grok_core.runs.catalogue import MAINLINE
+from grok_core.models.network import is_grokked
+from grok_core.storage.catalogue import MAINLINE
 
 page = Page(
     "Does it always find waves?",
@@ -21,10 +21,10 @@ page = Page(
 )
 folders = controls.visible_runs()
 labels = {name: label.text for name, label in labels_of(folders).items()}
-usual = [name for name, folder in folders.items() if shelf.is_bundled(folder)]
+usual = [name for name, folder in folders.items() if run_store.is_bundled(folder)]
 if (own := controls.chosen_run()) in folders and own not in usual:
     usual.append(own)
-link = address.labelled(controls.linked_runs(folders, usual), labels.values())
+link = url_state.labelled(controls.linked_runs(folders, usual), labels.values())
 names = st.multiselect(
     "Runs", list(folders), link.value, format_func=labels.__getitem__, **link.options
 )
@@ -34,18 +34,18 @@ outcomes = {}
 with st.spinner("Testing each run", show_time=True):
     for name in names or [MAINLINE]:
         try:
-            last = results.last_checkpoint(folders[name])
-            outcomes[name], runs[name] = results.outcome(last), last
+            last = result_cache.last_checkpoint(folders[name])
+            outcomes[name], runs[name] = result_cache.outcome(last), last
         except GrokError as error:
             st.error(plain(str(error)), icon=":material/error:")
 if not runs:
-    address.write()
+    url_state.write()
     st.stop()
 
 
 def _grokked(last: Checkpoint) -> bool:
     if last.run.record is None:
-        return results.overview(last).grokked
+        return result_cache.overview(last).grokked
     # The log spares the page a pass over each run's inputs.
     train, test = (last.run.curves[f"{part}_accuracy"][-1].item() for part in ("train", "test"))
     return is_grokked(train, test, last.run.record.settings.test_pairs)

@@ -3,19 +3,19 @@ from pathlib import Path
 
 import streamlit as st
 
-from grok_app import shelf, trust
-from grok_app.jobs import QUEUE
-from grok_app.run_labels import labels_of, setting_text
-from grok_app.ui import address, controls, visitor
+from grok_app.formatting import listing
+from grok_app.server import access, run_store
+from grok_app.server.run_labels import labels_of, setting_text
+from grok_app.server.training_queue import QUEUE
+from grok_app.ui import controls, url_state, visitor
 from grok_app.ui.page import Page
 from grok_app.ui.text import plain
 from grok_app.ui.training_options import set_by_visitor, training_options
 from grok_app.ui.training_view import show_live, show_result
-from grok_app.words import listing
 from grok_core import GrokError, Settings
-from grok_core.runs.folder import holds_run, read_record
 from grok_core.runs.record import Record
-from grok_core.training.recipes import MOST_STEPS
+from grok_core.runs.settings import MOST_STEPS
+from grok_core.storage.folder import holds_run, read_record
 
 page = Page(
     "Will your own network grok?",
@@ -25,15 +25,15 @@ page = Page(
 buttons = st.container(horizontal=True, vertical_alignment="center")
 with st.expander("Options", icon=":material/tune:"):
     choices = training_options()
-    if not trust.is_trusted():
+    if not access.is_trusted():
         st.caption(
-            f"This shared app trains moduli up to {trust.PUBLIC_LARGEST['p']}, for at most "
-            f"{trust.PUBLIC_MINUTES_PER_JOB} minutes at a time. {trust.LIFTING_LIMITS}"
+            f"This shared app trains moduli up to {access.PUBLIC_LARGEST['p']}, for at most "
+            f"{access.PUBLIC_MINUTES_PER_JOB} minutes at a time. {access.LIFTING_LIMITS}"
         )
 notice = st.container()
 try:
     settings = Settings.of(**choices)
-    problem = None if trust.is_trusted() else trust.refusal(vars(settings))
+    problem = None if access.is_trusted() else access.refusal(vars(settings))
 except GrokError as error:
     problem = str(error)
 if problem:
@@ -41,16 +41,18 @@ if problem:
 
 # The page shows the chosen run if it was trained here, and otherwise the visitor's job.
 name, own_jobs, visible = controls.chosen_run(), visitor.jobs(), controls.visible_runs()
-runs = {n: path for n, path in visible.items() if holds_run(path) and not shelf.is_bundled(path)}
+runs = {
+    n: path for n, path in visible.items() if holds_run(path) and not run_store.is_bundled(path)
+}
 watched = st.session_state.pop("watched_job", None)
 if name not in runs and not QUEUE.find(name):
     if own_jobs:  # Not chosen yet, since that would rewrite the history entry that Back led to.
         name = st.session_state["watched_job"] = own_jobs[0].folder.name
     elif watched in runs and not page.arrived:
-        address.choose("run", name := watched)
+        url_state.choose("run", name := watched)
 job, labels = QUEUE.find(runs[name].name if name in runs else name), labels_of(visible)
 # A stranger has one job at a time.
-may_start = trust.is_trusted() or not own_jobs
+may_start = access.is_trusted() or not own_jobs
 
 
 def start(settings: Settings, folder: Path, name: str) -> None:
@@ -59,7 +61,7 @@ def start(settings: Settings, folder: Path, name: str) -> None:
     except GrokError as error:
         notice.error(plain(str(error)))
     else:
-        address.choose("run", name)
+        url_state.choose("run", name)
         st.rerun()
 
 
@@ -69,7 +71,7 @@ clicked = buttons.button(
     "Train now", icon=":material/play_arrow:", type="primary", width=150, disabled=not ready
 )
 if clicked and ready:
-    folder = shelf.new_folder(f"{settings.operation}{settings.p}", visitor.secret())
+    folder = run_store.new_folder(f"{settings.operation}{settings.p}", visitor.secret())
     start(settings, folder, folder.name)
 if not problem:
     share = f"{settings.train_fraction * 100:g} %"
@@ -81,7 +83,7 @@ for other in own_jobs:
         with notice.container(horizontal=True, vertical_alignment="center"):
             st.markdown(f"Your run on {other.settings.task} is still training.", width="content")
             shown = ("run", other.folder.name)
-            st.button("Show it", key=f"show_{shown[1]}", on_click=address.choose, args=shown)
+            st.button("Show it", key=f"show_{shown[1]}", on_click=url_state.choose, args=shown)
 
 
 def next_limit(record: Record) -> int | None:
@@ -111,7 +113,7 @@ def name_unused_options(own: Settings, used: Settings) -> None:
 bar = st.container(horizontal=True, vertical_alignment="bottom")
 if runs or job:
     with bar:
-        link = address.linked("run", name, lambda _: name)
+        link = url_state.linked("run", name, lambda _: name)
         controls.run_menu(link, runs, labels, "The new run" if job else "Choose one")
 if job:
     if visitor.owns(job.folder):

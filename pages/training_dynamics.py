@@ -3,15 +3,15 @@ from collections.abc import Sequence
 import streamlit as st
 from torch import Tensor
 
-from grok_app import results
 from grok_app.charts.colours import ACCENT, DISTINCT, NEUTRAL, TEST, TRAIN
 from grok_app.charts.timeline import Scale, Series, has_line, spectra_over_time, timeline
+from grok_app.formatting import all_pairs_text, counted, frequencies_text
+from grok_app.server import result_cache
 from grok_app.ui import controls
 from grok_app.ui.page import CheckpointPage, next_page
-from grok_app.words import all_pairs_text, counted, frequencies_text
 from grok_core import phases
 from grok_core.analysis.chance import guessing
-from grok_core.dynamics.phases import Phases
+from grok_core.analysis.phases import Phases
 
 page = CheckpointPage(
     "Is grokking as sudden as it looks?",
@@ -19,7 +19,7 @@ page = CheckpointPage(
     "they can grow for a long time beside the memorised answers, before those are cleared away.",
 )
 at, curves, record = page.at, page.at.run.curves, page.at.run.record
-found, ends = results.progress(at.last), phases(at.run) if record else Phases()
+found, ends = result_cache.progress(at.last), phases(at.run) if record else Phases()
 key, colours = found.frequencies, page.colours(found.frequencies)
 
 if record is None:

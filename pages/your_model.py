@@ -1,9 +1,9 @@
 import pandas as pd
 import streamlit as st
 
-from grok_app import results, shelf
-from grok_app.html_report import charts
-from grok_app.ui import bringing, waiting
+from grok_app.reports.html import charts
+from grok_app.server import result_cache, run_store
+from grok_app.ui import uploads, waiting
 from grok_app.ui.page import CheckpointPage, next_page
 from grok_app.ui.text import unbroken
 
@@ -11,15 +11,15 @@ page = CheckpointPage(
     "Does your network use the Fourier algorithm?",
     "Drop a checkpoint here, and get a verdict with its evidence. It is then a run on every other "
     "page. Nothing in the file is ever executed.",
-    before_run=bringing.file_input,
+    before_run=uploads.file_input,
 )
 at = page.at
-bringing.settings_bar(at)
+uploads.settings_bar(at)
 top = st.container()
 with top, waiting.spinner("Running every test"):
-    evidence = results.evidence(at)
+    evidence = result_cache.evidence(at)
 with st.container(horizontal=True, vertical_alignment="center"):
-    bringing.download_buttons(at, page.label.text, page.file_prefix)
+    uploads.download_buttons(at, page.label.text, page.file_prefix)
     next_page("patching", "Patch it yourself")
 
 st.header("The evidence", anchor=False)
@@ -31,11 +31,13 @@ for index, (title, (figure, how)) in enumerate(charts(at.run, evidence).items())
 
 # The verdict's own controls come last, while the browser draws the evidence.
 with top, waiting.spinner("Running the controls"):
-    found = results.verdict(at)
+    found = result_cache.verdict(at)
 with top:
     badge = {"yes": "green-badge[Yes]", "mixed": "orange-badge[Mixed]", "no": "red-badge[No]"}
     example = (
-        " This is a bundled run, until you bring your own." if shelf.is_bundled(at.folder) else ""
+        " This is a bundled run, until you bring your own."
+        if run_store.is_bundled(at.folder)
+        else ""
     )
     st.markdown(f":{badge[found.result]} {found.summary}{example}")
     marks = {True: ":green[**✓&nbsp;yes**]", False: ":red[**✗&nbsp;no**]", None: ""}

@@ -10,8 +10,8 @@ import pytest
 import torch
 from hypothesis import settings
 
-from grok_app import shelf, trust
 from grok_app.cli.main import main
+from grok_app.server import access, run_store
 from grok_core import Settings, lm, open_run, train
 from grok_core.lm.hub import DownloadError
 
@@ -58,15 +58,15 @@ def small_run(_small_run, tmp_path):
 @pytest.fixture
 def grant(monkeypatch):
     """Makes the test's visitor the computer's own user, with a folder for runs. None undoes it."""
-    monkeypatch.setattr(trust, "is_direct", lambda _: True)
-    yield trust.grant
-    trust.grant(None)
+    monkeypatch.setattr(access, "is_direct", lambda _: True)
+    yield access.grant
+    access.grant(None)
 
 
 @pytest.fixture
-def strangers_folder(tmp_path, monkeypatch):
+def public_folder(tmp_path, monkeypatch):
     (folder := tmp_path / "strangers").mkdir()
-    monkeypatch.setattr(shelf, "_strangers_folder", lambda: folder)
+    monkeypatch.setattr(run_store, "_public_folder", lambda: folder)
     return folder
 
 

@@ -6,7 +6,7 @@ import torch
 from examples import random_network
 
 from grok_core import Network, Task, open_run
-from grok_core.checkpoints.layouts import KEYS, state_dict_of
+from grok_core.storage.checkpoints.layouts import KEYS, state_dict_of
 
 # What builds `biased()` in TransformerLens.
 TL_CONFIG = {

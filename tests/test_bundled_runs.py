@@ -9,17 +9,17 @@ from conftest import ROOT
 
 import grok_core as grok
 from benchmarks import reference_values
-from grok_app import results
-from grok_core.runs.catalogue import bundled_runs
-from grok_core.sweeps.sweep import run_count
-from grok_core.sweeps.table import BUNDLED_SWEEP
+from grok_app.server import result_cache
+from grok_core.storage.catalogue import bundled_runs
+from grok_core.training.sweep import run_count
+from grok_core.training.sweep_table import BUNDLED_SWEEP
 from weights.rebuild import OTHER_RUNS, PHASE_DIAGRAM
 
 CONTROLS = ("no-decay", "random-labels")
 
 
 def last_of(name):
-    return results.last_checkpoint(bundled_runs()[name])
+    return result_cache.last_checkpoint(bundled_runs()[name])
 
 
 def test_the_bundle_is_what_the_rebuild_makes_and_keeps_to_its_budget():
@@ -35,7 +35,7 @@ def test_the_bundle_is_what_the_rebuild_makes_and_keeps_to_its_budget():
 @pytest.mark.parametrize("name", bundled_runs())
 def test_stored_measures_are_what_the_library_gives_at_the_last_step(name):
     last = last_of(name)
-    kept, found = results.progress(last), grok.progress_measures(last.run, [last.step])
+    kept, found = result_cache.progress(last), grok.progress_measures(last.run, [last.step])
     assert (kept.steps[0], kept.steps[-1], kept.frequencies) == (0, last.step, found.frequencies)
     for field in fields(found)[2:]:
         if (value := getattr(found, field.name)) is not None:
@@ -47,7 +47,7 @@ def test_stored_measures_are_what_the_library_gives_at_the_last_step(name):
 
 @pytest.mark.parametrize("name", ["seed-1", "multiplication", "random-labels"])
 def test_stored_outcomes_are_what_the_library_gives(name):
-    kept, found = results.outcome(last_of(name)), grok.outcome(last_of(name).run.at())
+    kept, found = result_cache.outcome(last_of(name)), grok.outcome(last_of(name).run.at())
     assert kept.key_frequencies == found.key_frequencies
     for field in fields(found)[1:-1]:
         assert getattr(kept, field.name) == pytest.approx(getattr(found, field.name), abs=0.005)
@@ -56,7 +56,7 @@ def test_stored_outcomes_are_what_the_library_gives(name):
 @pytest.mark.parametrize("name", OTHER_RUNS)
 def test_the_controls_fail_and_the_other_runs_pass_the_causal_tests(name):
     last = last_of(name)
-    found = results.outcome(last)
+    found = result_cache.outcome(last)
     if name in CONTROLS:
         assert (last.run.record.grok_step, found.key_frequencies) == (None, ())
         assert last.run.record.memorised_step is not None

@@ -33,8 +33,8 @@ from grok_app.charts import (
 )
 from grok_app.charts.comparisons import Bar
 from grok_core import lm
+from grok_core.lm.error_counts import ErrorCounts
 from grok_core.lm.stored import stored
-from grok_core.lm.tally import Tally
 
 
 @pytest.fixture(scope="module")
@@ -64,7 +64,7 @@ def figures(mainline):
         timeline.spectra_over_time([0, 5], torch.ones(2, 15)),
         waves.norm_bars(torch.ones(15), painted),
         answers.error_histogram(row.filtered, row.control),
-        answers.error_histogram(Tally(torch.zeros(0, dtype=torch.long), unreadable=1)),
+        answers.error_histogram(ErrorCounts(torch.zeros(0, dtype=torch.long), unreadable=1)),
         answers.shifted_answer(stored("patched-sum"), "patched"),
         layers.lens_guesses(seen),
         layers.logits_by_layer(seen.module_logits[:, 0]),
@@ -163,7 +163,7 @@ def test_a_grid_of_layers_has_numbers_across_and_layers_up_from_one():
 
 def test_a_histogram_keeps_far_errors_in_its_outermost_bars():
     errors = torch.tensor([0] * 19 + [10] * 80 + [-9000])
-    shown = answers.error_histogram(Tally(errors)).numbers().query("share > 0")
+    shown = answers.error_histogram(ErrorCounts(errors)).numbers().query("share > 0")
     assert shown.to_numpy().tolist() == [["-25 or less", 0.01], ["+10", 0.8]]
 
 

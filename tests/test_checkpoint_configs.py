@@ -14,11 +14,11 @@ from example_files import TL_CONFIG, biased, lens_state, open_usual, saved, stat
 from examples import random_network
 
 from grok_core import GrokError, Network, Task, Weights, open_run
-from grok_core.checkpoints.identification import NeedsConfig
-from grok_core.checkpoints.layouts import state_dict_of
-from grok_core.checkpoints.operations import matching_task, sample_pairs
-from grok_core.checkpoints.variants import VARIANTS, Variant
 from grok_core.errors import NeedsArgument
+from grok_core.storage.checkpoints.identification import NeedsConfig
+from grok_core.storage.checkpoints.layouts import state_dict_of
+from grok_core.storage.checkpoints.operations import matching_task, sample_pairs
+from grok_core.storage.checkpoints.variants import VARIANTS, Variant
 
 NETWORK = biased()
 

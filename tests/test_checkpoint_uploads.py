@@ -11,8 +11,8 @@ from hand_built import fourier_network
 from visiting import checked, text, visit
 
 from grok_core import GrokError, Task, open_run
-from grok_core.checkpoints.layouts import state_dict_of
-from grok_core.runs.imports import read_origin
+from grok_core.storage.checkpoints.layouts import state_dict_of
+from grok_core.storage.uploads import read_origin
 
 STORED = ROOT / "tests" / "stored_runs"
 

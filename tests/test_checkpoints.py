@@ -23,12 +23,12 @@ from reference import dense_gradient
 
 import grok_core as grok
 from grok_core import GrokError, Task, Weights
-from grok_core.checkpoints.layouts import LAYOUTS, state_dict_of
-from grok_core.checkpoints.reading import Limits, Origin
-from grok_core.runs import imports
-from grok_core.runs.archive import zipped
-from grok_core.runs.file_sources import read_file
-from grok_core.training.gradients import FullBatchGradient
+from grok_core.models.folded_gradient import FullBatchGradient
+from grok_core.storage import uploads
+from grok_core.storage.archive import zipped
+from grok_core.storage.checkpoints.layouts import LAYOUTS, state_dict_of
+from grok_core.storage.checkpoints.reading import Limits, Origin
+from grok_core.storage.file_sources import read_file
 
 
 @pytest.mark.parametrize(("task", "frequencies"), SOLVED, ids=str)
@@ -341,7 +341,7 @@ def test_a_git_lfs_pointer_is_named(tmp_path):
 
 def test_a_download_opens_as_a_zip_and_can_be_kept(small_run, tmp_path):
     (tmp_path / "mine.zip").write_bytes(content := zipped(small_run, "../mine"))
-    kept = imports.keep(io.BytesIO(content), Origin("mine.zip"), tmp_path / "runs" / "kept")
+    kept = uploads.keep(io.BytesIO(content), Origin("mine.zip"), tmp_path / "runs" / "kept")
     for run in (open_usual(tmp_path / "mine.zip"), kept, open_usual(tmp_path / "runs" / "kept")):
         assert run.record == open_usual(small_run).record
         assert torch.equal(run.at(0).logits, open_usual(small_run).at(0).logits)
@@ -350,5 +350,5 @@ def test_a_download_opens_as_a_zip_and_can_be_kept(small_run, tmp_path):
 
 def test_a_refused_file_leaves_nothing_behind(tmp_path):
     with pytest.raises(GrokError, match="mine cannot be opened"):
-        imports.keep(io.BytesIO(b"nonsense"), Origin("mine"), tmp_path / "kept")
+        uploads.keep(io.BytesIO(b"nonsense"), Origin("mine"), tmp_path / "kept")
     assert not list(tmp_path.iterdir())

@@ -7,10 +7,10 @@ from hand_built import DEAD_NEURONS, NEURONS_PER_FREQUENCY, fourier_network
 from reference import dense_ablation, dense_explained, dense_grids, dense_keep, dense_loss
 
 import grok_core as grok
-from grok_core.analysis.census import Census, Lines
 from grok_core.analysis.clusters import idealise
-from grok_core.network.evaluation import batches
-from grok_core.network.model import neurons_of
+from grok_core.analysis.neuron_sums import GridLines, NeuronSums
+from grok_core.models.folding import neurons_of
+from grok_core.models.network import batches
 
 solved = pytest.mark.parametrize(("task", "frequencies"), SOLVED, ids=SOLVED_IDS)
 # At the frequency without a sine, some of the hand-built neurons' phases cancel.
@@ -92,10 +92,10 @@ def test_one_neurons_grid_and_its_idealised_form(task, frequencies):
 )
 def test_line_sums_give_every_block_of_a_grid(task):
     network = random_network(task)
-    census = Census(task, network.weights)
+    sums = NeuronSums(task, network.weights)
     for tables, rows, pairs in batches(network.weights):
-        census.add(Lines(task, *pairs), neurons_of(tables, rows))
-    found = census.blocks(task.basis.frequencies).coefficients
+        sums.add(GridLines(task, *pairs), neurons_of(tables, rows))
+    found = sums.blocks(task.basis.frequencies).coefficients
     expected = task.basis.blocks(dense_grids(network)[0].float(), task.basis.frequencies)
     assert (found - expected.coefficients).abs().max() < 1e-5 * found.abs().max()
 

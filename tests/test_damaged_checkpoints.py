@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from grok_core import GrokError, Task
-from grok_core.checkpoints.layouts import LAYOUTS, state_dict_of
-from grok_core.runs.archive import zipped
+from grok_core.storage.archive import zipped
+from grok_core.storage.checkpoints.layouts import LAYOUTS, state_dict_of
 
 
 @pytest.fixture(scope="module")

@@ -8,7 +8,7 @@ from test_gradients import relative_errors
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from grok_core import Settings, Task, lm, open_run, train
-from grok_core.training import gradients
+from grok_core.models import folded_gradient
 from grok_core.training.optimizer import AdamW
 
 GPU = torch.accelerator.current_accelerator(check_available=True)
@@ -16,7 +16,7 @@ needs_gpu = pytest.mark.skipif(GPU is None, reason="there is no GPU")
 
 
 def test_the_gradient_is_right_without_sparse_products(monkeypatch):
-    monkeypatch.setattr(gradients, "_as_sparse_matrix", lambda *_: None)
+    monkeypatch.setattr(folded_gradient, "_as_sparse_matrix", lambda *_: None)
     task = Task(23)
     errors = relative_errors(random_network(task).weights, task, task.training_pairs(0.6, 0))
     assert max(errors.values()) < 1e-5
@@ -36,7 +36,7 @@ def test_a_gradient_off_the_cpu_stays_there_and_needs_no_float64():
     optimizer = AdamW(random_network(Task(11)).weights, "meta")
     a = torch.arange(11, device="meta")
     with Watch():
-        gradients.FullBatchGradient(optimizer.weights, a, a, a)(
+        folded_gradient.FullBatchGradient(optimizer.weights, a, a, a)(
             optimizer.weights, optimizer.gradient
         )
     assert kinds == {("meta", False, torch.strided)}

@@ -4,7 +4,7 @@ from conftest import ROOT
 
 import grok_core
 from grok_app import draw
-from grok_app.ui.address import NAMES
+from grok_app.ui.url_state import NAMES
 from grok_core import lm
 
 DOCS = ROOT / "docs"

@@ -11,7 +11,7 @@ from reference import dense_gradient, dense_grids, dense_keep, dense_loss, dense
 import grok_core as grok
 from benchmarks.progress_measures import dense_measures
 from grok_core import GrokError, Run, Settings, Task
-from grok_core.dynamics.phases import Phases
+from grok_core.analysis.phases import Phases
 from grok_core.runs.record import Record
 
 

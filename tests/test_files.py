@@ -4,7 +4,8 @@ import os
 
 import pytest
 
-from grok_core.files import user_path, write_atomically
+from grok_core.arguments import user_path
+from grok_core.storage.files import write_atomically
 
 
 def test_a_failed_write_leaves_the_earlier_file_and_nothing_else(tmp_path, monkeypatch):

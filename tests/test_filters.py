@@ -10,7 +10,7 @@ import grok_core as grok
 from grok_core import Task
 from grok_core.analysis import filters, removals
 from grok_core.analysis.filters import random_control
-from grok_core.network.loss import score
+from grok_core.tasks.loss import score
 
 solved = pytest.mark.parametrize(("task", "frequencies"), SOLVED, ids=SOLVED_IDS)
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from reference import in_blocks, masked, on_cycle
 
 from grok_core import GrokError, Task
-from grok_core.fourier import Basis
+from grok_core.tasks.fourier import Basis
 
 
 def noise(seed, *shape):
@@ -65,5 +65,5 @@ def test_blocks_are_the_same_from_several_slabs(monkeypatch):
     basis = Basis.over(range(20))
     grid = torch.randn(20, 20, 5, generator=torch.Generator().manual_seed(0))
     whole = basis.blocks(grid, basis.frequencies).coefficients
-    monkeypatch.setattr("grok_core.fourier._SLAB", 3 * 21 * 5)
+    monkeypatch.setattr("grok_core.tasks.fourier._SLAB", 3 * 21 * 5)
     assert torch.allclose(basis.blocks(grid, basis.frequencies).coefficients, whole, atol=1e-5)

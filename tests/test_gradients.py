@@ -6,9 +6,10 @@ from hypothesis import strategies as st
 from reference import dense_gradient
 
 from grok_core import Settings, Weights
-from grok_core.training.gradients import FullBatchGradient
+from grok_core.models.folded_gradient import FullBatchGradient
+from grok_core.runs.settings import Rates
 from grok_core.training.learner import Learner
-from grok_core.training.optimizer import AdamW, Rates
+from grok_core.training.optimizer import AdamW
 
 
 def relative_errors(weights, task, seen):

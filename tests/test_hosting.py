@@ -13,7 +13,7 @@ from visiting import visit
 from benchmarks.load import PAGES, train_and_check
 from benchmarks.serving import server
 from benchmarks.visitor import Visitor
-from grok_app import container, memory, results, shelf, trust
+from grok_app.server import access, container, memory, result_cache, run_store
 from grok_core import GrokError
 
 DIRECT = {"Host": "127.0.0.1:8501", "Origin": "http://127.0.0.1:8501"}
@@ -39,9 +39,9 @@ TINY = {"Modulus": 11, "Step limit": 60, "Model width": 16, "Neurons": 32}
     ids=str,
 )
 def test_a_proxy_or_a_foreign_name_loses_trust(change):
-    assert trust.is_direct(DIRECT)
-    assert trust.is_direct({"host": "LOCALHOST:80", "origin": "http://localhost"})
-    assert not trust.is_direct(DIRECT | change)
+    assert access.is_direct(DIRECT)
+    assert access.is_direct({"host": "LOCALHOST:80", "origin": "http://localhost"})
+    assert not access.is_direct(DIRECT | change)
 
 
 def test_a_trusted_server_treats_a_proxied_visitor_as_a_stranger(small_run):
@@ -169,9 +169,9 @@ def test_an_open_tab_holds_none_of_its_pages_variables(page):
 
 def test_only_a_run_and_its_mirror_share_analyses(small_run, tmp_path):
     copy = shutil.copytree(small_run, tmp_path / "copy")
-    assert shelf.mirror(small_run, tmp_path / "mirror")
+    assert run_store.mirror(small_run, tmp_path / "mirror")
     own, mirrored, copied = (
-        results.network(results.last_checkpoint(folder))
+        result_cache.network(result_cache.last_checkpoint(folder))
         for folder in (small_run, tmp_path / "mirror", copy)
     )
     assert own is mirrored

@@ -25,10 +25,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from grok_core import GrokError, Task, open_run
-from grok_core.checkpoints import container
-from grok_core.checkpoints.reading import Limits, Origin
-from grok_core.checkpoints.stand_ins import StandIn
-from grok_core.runs import imports
+from grok_core.storage import uploads
+from grok_core.storage.checkpoints import container
+from grok_core.storage.checkpoints.reading import Limits, Origin
+from grok_core.storage.checkpoints.stand_ins import StandIn
 
 STORED_UPLOAD = ROOT / "tests" / "stored_runs" / "import-format-1-legacy"
 both_formats = pytest.mark.parametrize("zipped", [True, False])
@@ -353,7 +353,7 @@ def test_the_limit_on_what_is_not_tensors_spares_a_stored_upload(tmp_path, zippe
     with pytest.raises(GrokError, match="over 50 MB that is not tensors"):
         open_usual(path)
     with path.open("rb") as file:
-        imports.keep(
+        uploads.keep(
             file, Origin("old", config="usual"), tmp_path / "kept", Limits(pickle_megabytes=60)
         )
     assert torch.equal(open_run(tmp_path / "kept").at().logits, network.logits)

@@ -7,9 +7,9 @@ from tiny_models import fourier_rows, own_logits, projector
 
 from benchmarks.filter_table import our_table, plain_table
 from grok_core import GrokError, lm
+from grok_core.lm.error_counts import ErrorCounts
 from grok_core.lm.filters import conditions, removal
 from grok_core.lm.periods import Periods
-from grok_core.lm.tally import Tally
 
 
 def test_the_bands_are_the_papers():
@@ -158,7 +158,7 @@ def test_for_a_product_the_lens_reads_the_first_token(tiny_folder):
 
 
 def test_a_tally_counts_shares_of_the_mistakes():
-    tally = Tally(torch.tensor([0, 0, -20, 10, 5, -6, 3]), unreadable=1)
+    tally = ErrorCounts(torch.tensor([0, 0, -20, 10, 5, -6, 3]), unreadable=1)
     assert (tally.accuracy, tally.errors_multiple_of_10, tally.errors_under_6) == (0.25, 0.4, 0.4)
     assert tally.right_modulo(2) == 5 / 8
-    assert Tally(torch.zeros(3)).errors_multiple_of_10 is None
+    assert ErrorCounts(torch.zeros(3)).errors_multiple_of_10 is None

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from grok_core import GrokError, lm
 from grok_core.lm import prompting
-from grok_core.lm.answers_file import tally_answers
+from grok_core.lm.answers_file import count_errors
 
 CLEAN = "a,b,answer\n15,93,108\n1200,34,1244\n7,8,13\n"
 
@@ -36,12 +36,12 @@ CLEAN = "a,b,answer\n15,93,108\n1200,34,1244\n7,8,13\n"
     ],
 )
 def test_a_file_as_people_save_it_gives_the_same_errors(content):
-    tally = tally_answers(content if isinstance(content, bytes) else content.encode())
+    tally = count_errors(content if isinstance(content, bytes) else content.encode())
     assert (tally.errors.tolist(), tally.unreadable) == ([0, 10, -2], 0)
 
 
 def test_a_reply_without_a_number_is_wrong_but_has_no_error():
-    tally = tally_answers("a,b,answer\n1,2,3\n1,2,\n1,2,I cannot say\n1,2,−7\n".encode())
+    tally = count_errors("a,b,answer\n1,2,3\n1,2,\n1,2,I cannot say\n1,2,−7\n".encode())
     assert (tally.errors.tolist(), tally.unreadable, tally.accuracy) == ([0, -10], 2, 0.25)
 
 
@@ -58,7 +58,7 @@ def test_a_reply_without_a_number_is_wrong_but_has_no_error():
 )
 def test_a_file_without_a_table_of_answers_is_refused_with_the_cause(content, cause):
     with pytest.raises(GrokError, match=cause):
-        tally_answers(content.encode())
+        count_errors(content.encode())
 
 
 @pytest.mark.parametrize(
@@ -79,20 +79,20 @@ def test_a_file_without_a_table_of_answers_is_refused_with_the_cause(content, ca
     ],
 )
 def test_an_unclear_row_is_set_aside_and_the_others_are_scored(row, cause):
-    tally = tally_answers(f'a,b,answer\n\n1,2,"3\nDone."\n{row}\n1,2,13\n'.encode())
+    tally = count_errors(f'a,b,answer\n\n1,2,"3\nDone."\n{row}\n1,2,13\n'.encode())
     assert (tally.errors.tolist(), tally.accuracy, tally.unclear) == ([0, 10], 0.5, [5])
     assert cause in tally.set_aside[0][1]
 
 
 def test_a_quote_that_is_never_closed_swallows_no_line_silently():
-    tally = tally_answers(b'a,b,answer\n1,2,3\n1,2,"three\n1,2,3\n')
+    tally = count_errors(b'a,b,answer\n1,2,3\n1,2,"three\n1,2,3\n')
     assert (tally.prompts, tally.unclear) == (2, [3])
 
 
 @given(st.text('0123456789,;.\n"-= e²\0', max_size=40))
 def test_any_rows_give_a_tally_or_a_clear_error(rows):
     try:
-        tally = tally_answers(f"a,b,answer\n{rows}".encode())
+        tally = count_errors(f"a,b,answer\n{rows}".encode())
         assert tally.prompts or tally.unclear
     except GrokError as error:
         assert "\n" not in str(error)

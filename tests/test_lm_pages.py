@@ -8,7 +8,7 @@ import pytest
 from conftest import ROOT
 from visiting import checked, text, visit
 
-from grok_app import live, memory
+from grok_app.server import language_models, memory
 from grok_core import lm
 from grok_core.lm.hub import GPT2, DownloadError
 
@@ -36,8 +36,8 @@ CHANGES = [
 
 @pytest.fixture(autouse=True)
 def nothing_computed():
-    live._RECENT.clear()
-    live._FAILED.clear()
+    language_models._RECENT.clear()
+    language_models._FAILED.clear()
 
 
 @pytest.fixture
@@ -45,7 +45,7 @@ def offline(monkeypatch):
     def refuse(*_, **__):
         raise DownloadError("GPT-2 cannot be downloaded.")
 
-    monkeypatch.setattr(live, "_OPENED", [])
+    monkeypatch.setattr(language_models, "_OPENED", [])
     for name in ("load_model", "prompted_errors"):
         monkeypatch.setattr(lm, name, refuse)
 
@@ -68,7 +68,7 @@ def counts_asked(gpt2, monkeypatch):
     monkeypatch.setattr(gpt2, "problems", few_problems)
     monkeypatch.setattr(lm, "prompted_errors", few_prompted)
     monkeypatch.setattr(lm, "load_model", lambda: gpt2)
-    monkeypatch.setattr(live, "_OPENED", [gpt2])
+    monkeypatch.setattr(language_models, "_OPENED", [gpt2])
     return counts
 
 
@@ -91,7 +91,7 @@ def test_pages_open_from_stored_results(offline, page, address):
     app = visit(page, **address)
     assert not (app.error or app.warning)
     assert not {"nan", "none."} & set(text(app.markdown, app.caption).lower().split())
-    assert not live._RECENT
+    assert not language_models._RECENT
     compile(app.code[0].value, page, "exec")
     for idea in (r"48 \+ 67", "period (of )?10", "the carry", r"8 \+ 7 = 15", "105", "115"):
         assert re.search(idea, words(app))
@@ -143,13 +143,13 @@ def test_the_code_on_a_page_runs(counts_asked, capsys, page, address):
 )
 def test_a_mistyped_or_forbidden_address_is_explained(offline, page, address, cause):
     assert cause in text(visit(page, **address).warning)
-    assert not live._RECENT
+    assert not language_models._RECENT
 
 
 def test_even_with_trust_a_link_alone_opens_no_other_model(grant, tmp_path, tiny_folder):
     grant(tmp_path)
     assert "Type that model's name" in text(visit("number_embeddings", model=tiny_folder).warning)
-    assert not live._RECENT
+    assert not language_models._RECENT
 
 
 @pytest.mark.parametrize(
@@ -259,8 +259,8 @@ def test_transformers_is_imported_only_for_a_model_and_the_process_then_ends_qui
         "for page in pathlib.Path('pages').glob('*.py'): visit(page.stem)\n"
         "print({'transformers', 'peft', 'huggingface_hub'} & set(sys.modules))\n"
         "print('pages visited', file=sys.stderr)\n"
-        "from grok_app import lines, live\n"
-        "live.prompted(lines.Work(waiters=1), sys.argv[1], 1)"
+        "from grok_app.server import language_models, work_queue\n"
+        "language_models.prompted(work_queue.Work(waiters=1), sys.argv[1], 1)"
     )
     command = [sys.executable, "-c", code, tiny_folder]
     ended = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)

@@ -10,10 +10,10 @@ from grok_app.charts.number_maps import held_out_circle
 from grok_app.charts.periods import period_spectrum
 from grok_core import lm
 from grok_core.lm.column_sum import ColumnSum, split_by_carry
+from grok_core.lm.error_counts import ErrorCounts, chance_within
 from grok_core.lm.hub import GPT2
 from grok_core.lm.problems import Problems
 from grok_core.lm.stored import PROMPTS, stored_problems
-from grok_core.lm.tally import Tally, chance_within
 
 WORKED = ColumnSum(48, 67)
 
@@ -51,7 +51,9 @@ def test_the_arrow_runs_from_8_to_5_on_a_dial_laid_out_like_the_models():
 def test_sums_are_split_by_whether_any_column_carries():
     pairs = list(itertools.product(range(0, 261, 7), range(0, 261, 3)))
     a, b = torch.tensor(pairs).T
-    carrying, others = split_by_carry(Problems("add", a, b, 0 * a), Tally(torch.arange(len(a))))
+    carrying, others = split_by_carry(
+        Problems("add", a, b, 0 * a), ErrorCounts(torch.arange(len(a)))
+    )
 
     def digit_sum(number):
         return sum(map(int, str(number)))

@@ -7,8 +7,8 @@ from hand_built import AMPLITUDE, fourier_network, ideal_logits
 from reference import dense_forward, dense_grids, dense_loss, in_float64, on_cycle
 
 from grok_core import GrokError, Network, Task, forward
-from grok_core.network.loss import gradient_in_place, score
-from grok_core.network.model import fold
+from grok_core.models.folding import fold
+from grok_core.tasks.loss import gradient_in_place, score
 
 
 @pytest.mark.parametrize(("d_model", "keeps_unembed"), [(32, False), (6, True)])

@@ -13,9 +13,9 @@ from hand_built import fourier_network
 from visiting import checked, text, visit
 
 import grok_core as grok
-from grok_app.cli.report_text import report_text
-from grok_app.html_report import charts
-from grok_app.words import circle_text, equation_text, percent, wave_pairs_text
+from grok_app.formatting import circle_text, equation_text, percent, wave_pairs_text
+from grok_app.reports.html import charts
+from grok_app.reports.text import report_text
 from grok_core.analysis.clusters import ablation_with_control
 from grok_core.analysis.filters import with_others
 from grok_core.analysis.report import Evidence

@@ -9,11 +9,11 @@ import typer
 from conftest import ROOT, SMALL
 from visiting import checked, option, text, visit
 
-from grok_app import shelf
 from grok_app.cli.main import app as cli
+from grok_app.server import run_store
 from grok_app.ui.text import plain
 from grok_core import Settings, sweep, train
-from grok_core.runs.catalogue import bundled_runs
+from grok_core.storage.catalogue import bundled_runs
 
 CHECKPOINT_PAGES = sorted(
     path.stem for path in (ROOT / "pages").glob("*.py") if "CheckpointPage" in path.read_text()
@@ -162,14 +162,14 @@ def test_training_defaults_follow_earlier_choices_until_the_visitor_types_their_
         assert option(shown, "weight_decay").value == 0.5
 
 
-def test_a_stranger_sees_only_runs_whose_address_they_have(runs_folder, strangers_folder):
-    name = shelf.new_folder("add24", "another visitor").name
-    shutil.copytree(runs_folder / "even", strangers_folder / name)
+def test_a_stranger_sees_only_runs_whose_address_they_have(runs_folder, public_folder):
+    name = run_store.new_folder("add24", "another visitor").name
+    shutil.copytree(runs_folder / "even", public_folder / name)
     for guess in ("mainline", name[:12], f"../strangers/{name}", runs_folder / "even"):
         assert len(visit("explorer", run=guess).selectbox[0].options) == len(bundled_runs())
     app = visit("explorer", run=name)
     assert len(app.selectbox[0].options) == len(bundled_runs()) + 1
-    assert str(strangers_folder) not in text(app.code, visit("train_now", run=name).text)
+    assert str(public_folder) not in text(app.code, visit("train_now", run=name).text)
 
 
 @pytest.mark.usefixtures("trusted")
@@ -203,7 +203,7 @@ def test_the_seeds_page_compares_any_runs_and_names_a_damaged_one():
 def test_only_a_trusted_user_sees_their_own_sweeps(tmp_path, monkeypatch, grant):
     grid = {"p": [7, 11], "weight_decay": [0.0, 1.0], "steps": [2], "d_model": [4], "d_mlp": [4]}
     sweep(grid, tmp_path / "mine", processes=1)
-    monkeypatch.setattr(shelf, "_strangers_folder", lambda: tmp_path)
+    monkeypatch.setattr(run_store, "_public_folder", lambda: tmp_path)
     assert "one of bundled" in text(visit("seeds_and_controls", sweep="mine (yours)").warning)
     grant(tmp_path)
     app = visit("seeds_and_controls", sweep="mine (yours)", slice="p 11")

@@ -11,36 +11,36 @@ from conftest import ROOT, SMALL, contents, wait_until
 from filelock import FileLock
 from visiting import checked, option, text, visit
 
-from grok_app import shelf, trust
 from grok_app.charts.run_colours import run_colours
-from grok_app.jobs import QUEUE
-from grok_app.run_labels import labels_of
+from grok_app.server import access, run_store
+from grok_app.server.run_labels import labels_of
+from grok_app.server.training_queue import QUEUE
 from grok_core import GrokError, Settings, open_run, train
-from grok_core.checkpoints.reading import Limits, Origin
-from grok_core.checkpoints.writing import exported
-from grok_core.runs.archive import zipped
-from grok_core.runs.catalogue import bundled_runs
-from grok_core.runs.folder import read_title
-from grok_core.runs.imports import keep
+from grok_core.storage.archive import zipped
+from grok_core.storage.catalogue import bundled_runs
+from grok_core.storage.checkpoints.reading import Limits, Origin
+from grok_core.storage.export import exported
+from grok_core.storage.folder import read_title
+from grok_core.storage.uploads import keep
 
 OWNER, OTHER = "a" * 32, "b" * 32
 ENDLESS = Settings.of("paper", p=11, steps=1_000_000, **SMALL)
 
 
 @pytest.fixture(autouse=True)
-def _empty_server(strangers_folder, monkeypatch):
-    monkeypatch.setattr(shelf, "_OWNERS", {})
+def _empty_server(public_folder, monkeypatch):
+    monkeypatch.setattr(run_store, "_OWNERS", {})
     yield
     QUEUE.save_and_stop()
 
 
 @pytest.fixture
 def owned(small_run):
-    return shutil.copytree(small_run, shelf.new_folder("add11", OWNER))
+    return shutil.copytree(small_run, run_store.new_folder("add11", OWNER))
 
 
 def trained(**choices):
-    folder = shelf.new_folder("add11", OWNER)
+    folder = run_store.new_folder("add11", OWNER)
     train(Settings.of(**{"p": 11, "steps": 1} | SMALL | choices), folder)
     return folder
 
@@ -50,7 +50,7 @@ def button(app, label):
 
 
 def own_labels():
-    runs = shelf.visible_runs([], OWNER)
+    runs = run_store.visible_runs([], OWNER)
     return [label for name, label in labels_of(runs).items() if name not in bundled_runs()]
 
 
@@ -66,7 +66,7 @@ def test_only_the_owner_is_offered_to_change_a_run(owned, secret):
     app = visit("train_now", secret, run=owned.name)
     assert "It reached its limit" in text(app.warning)
     offered = [bool(button(app, "Go on")), bool(app.get("menu_button"))]
-    job = QUEUE.submit(ENDLESS, shelf.new_folder("add11", OWNER))
+    job = QUEUE.submit(ENDLESS, run_store.new_folder("add11", OWNER))
     offered.append(bool(button(visit("train_now", secret, run=job.folder.name), "Stop")))
     assert offered == [secret == OWNER] * 3
     assert bool(job.tabs) == (secret == OWNER)
@@ -74,13 +74,13 @@ def test_only_the_owner_is_offered_to_change_a_run(owned, secret):
 
 def test_the_store_refuses_changes_by_others_and_to_bundled_runs(owned, grant, tmp_path):
     before = contents(owned)
-    for change in (lambda *at: shelf.rename(at[0], "mine", at[1]), shelf.delete):
+    for change in (lambda *at: run_store.rename(at[0], "mine", at[1]), run_store.delete):
         for folder, secret in [(owned, OTHER), (owned, ""), (owned, owned.name)]:
             with pytest.raises(GrokError, match="Only the owner"):
                 change(folder, secret)
     assert contents(owned) == before
     grant(bundled_runs()["mainline"].parent)
-    assert not shelf.is_owner(bundled_runs()["mainline"], OWNER)
+    assert not run_store.is_owner(bundled_runs()["mainline"], OWNER)
 
 
 def test_deleting_spares_other_files_links_and_a_run_in_training(small_run, tmp_path, grant):
@@ -88,31 +88,31 @@ def test_deleting_spares_other_files_links_and_a_run_in_training(small_run, tmp_
     (tmp_path / "link").symlink_to(small_run)
     (small_run / "notes.txt").write_text("mine")
     before = contents(small_run)
-    shelf.delete(tmp_path / "link", OWNER)
+    run_store.delete(tmp_path / "link", OWNER)
     with FileLock(small_run / ".lock"), pytest.raises(GrokError, match="still training"):
-        shelf.delete(small_run, OWNER)
+        run_store.delete(small_run, OWNER)
     assert contents(small_run) | {".lock": b""} == before | {".lock": b""}
-    shelf.delete(small_run, OWNER)
+    run_store.delete(small_run, OWNER)
     assert contents(small_run) == {"notes.txt": b"mine"}
     upload = shutil.copytree(ROOT / "tests/stored_runs/import-format-2", tmp_path / "upload")
-    shelf.delete(upload, OWNER)
+    run_store.delete(upload, OWNER)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["run", "strangers"]
 
 
 def test_an_onlooker_is_told_when_the_run_is_deleted(owned):
     app = visit("explorer", OTHER, run=owned.name, step=10)
-    shelf.delete(owned, OWNER)
+    run_store.delete(owned, OWNER)
     assert "has been deleted" in text(checked(app.run()).warning)
     assert not app.query_params
 
 
 def test_a_title_survives_more_training_a_copy_and_a_download(owned, small_run, tmp_path):
-    shelf.rename(owned, "  Zoë's\n run ", OWNER)
-    assert shelf.mirror(small_run, owned)
+    run_store.rename(owned, "  Zoë's\n run ", OWNER)
+    assert run_store.mirror(small_run, owned)
     train(replace(open_run(owned).record.settings, steps=35), owned, resume=True)
     keep(io.BytesIO(zipped(owned, "x")), Origin("x.zip"), tmp_path / "again")
     assert read_title(tmp_path / "again") == own_labels()[0].text == "Zoë's run"
-    shelf.rename(owned, "", OWNER)
+    run_store.rename(owned, "", OWNER)
     assert own_labels()[0].text == "(a + b) mod 11"
 
 
@@ -134,8 +134,8 @@ def test_labels_show_what_differs_and_nothing_that_follows_from_it():
 def test_uploads_with_one_file_name_and_runs_with_one_title_are_told_apart(owned):
     content = exported(open_run(owned).at(), "transformer-lens")
     for _ in range(2):
-        shelf.keep_file(lambda: io.BytesIO(content), Origin("model.pth"), OWNER)
-    shelf.rename(owned, "mainline", OWNER)
+        run_store.store_upload(lambda: io.BytesIO(content), Origin("model.pth"), OWNER)
+    run_store.rename(owned, "mainline", OWNER)
     labels = own_labels()
     assert [label.text for label in labels] == ["mainline (2)", "model.pth", "model.pth (2)"]
     assert len({label.file_stem for label in labels}) == 3
@@ -173,7 +173,7 @@ def test_a_download_fits_the_upload_limit_and_goes_on_as_the_whole_run_does(tmp_
 
 def test_the_page_says_when_a_download_leaves_checkpoints_out(owned, monkeypatch):
     assert not visit("train_now", OWNER, run=owned.name).info
-    monkeypatch.setattr(trust, "PUBLIC_UPLOAD_MEGABYTES", 0.2)
+    monkeypatch.setattr(access, "PUBLIC_UPLOAD_MEGABYTES", 0.2)
     count = sum(
         "weights" in n for n in zipfile.ZipFile(io.BytesIO(zipped(owned, "x", 0.2))).namelist()
     )
@@ -181,12 +181,12 @@ def test_the_page_says_when_a_download_leaves_checkpoints_out(owned, monkeypatch
 
 
 def test_a_shared_server_takes_back_the_whole_paper_run_at_its_largest_modulus(tmp_path):
-    settings = Settings.of("paper", p=trust.PUBLIC_LARGEST["p"])
+    settings = Settings.of("paper", p=access.PUBLIC_LARGEST["p"])
     # With the two steps of memorising and grokking, and Adam's two moments.
     copies = sum(map(settings.method.keeps_checkpoint, range(settings.steps + 1))) + 4
     size = sum(each.nbytes for each in settings.initial_weights().tensors().values())
     config = tomllib.loads((ROOT / ".streamlit/config.toml").read_text())
-    assert copies * size / 1e6 + 1 < trust.upload_megabytes() == config["server"]["maxUploadSize"]
+    assert copies * size / 1e6 + 1 < access.upload_megabytes() == config["server"]["maxUploadSize"]
 
 
 @pytest.mark.parametrize(("typed", "limit"), [(None, 60), (20, 60), (30, 60), (45, 45)])
@@ -208,7 +208,7 @@ def test_a_run_goes_on_past_its_limit_and_names_the_options_it_does_not_take(own
 @pytest.mark.parametrize("trusted", [False, True])
 def test_a_running_job_is_shown_to_its_owner_in_a_new_tab(owned, grant, trusted):
     grant(owned.parent if trusted else None)
-    job = QUEUE.submit(ENDLESS, shelf.new_folder("add11", OWNER))
+    job = QUEUE.submit(ENDLESS, run_store.new_folder("add11", OWNER))
     app = visit("train_now", OWNER, run="mainline")
     assert button(app, "Stop")
     assert app.query_params["run"] == "mainline"  # so Back leaves the history as it is

@@ -10,8 +10,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from grok_core import GrokError, Task, open_run, report, train
-from grok_core.runs.archive import zipped
-from grok_core.runs.record import percent
+from grok_core.percent import percent
+from grok_core.storage.archive import zipped
 
 LAST_WEIGHTS = "weights-0000030.safetensors"
 

@@ -21,7 +21,7 @@ import grok_core as grok
 from grok_app.charts.phase_diagram import phase_diagram, slices
 from grok_core import GrokError, Settings
 from grok_core.runs.record import Record
-from grok_core.sweeps.table import write_table
+from grok_core.training.sweep_table import write_table
 
 TINY = {"p": [11], "d_model": [16], "d_mlp": [32], "steps": [150]}
 OPTIONS = ["--p=11", "--d-model=16", "--d-mlp=32"]

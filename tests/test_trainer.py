@@ -12,14 +12,14 @@ from grok_core import (
     GrokError,
     Network,
     Settings,
-    files,
     forward,
     key_frequencies,
     logit_filters,
     open_run,
     train,
 )
-from grok_core.runs import folder as folders
+from grok_core.storage import files
+from grok_core.storage import folder as folders
 from grok_core.training import trainer
 from grok_core.training.learner import Learner
 

@@ -9,9 +9,9 @@ from hand_built import fourier_network
 from visiting import text, visit
 
 import grok_core as grok
-from grok_app import shelf
-from grok_core.checkpoints.layouts import state_dict_of
-from grok_core.checkpoints.reading import Origin
+from grok_app.server import run_store
+from grok_core.storage.checkpoints.layouts import state_dict_of
+from grok_core.storage.checkpoints.reading import Origin
 
 MARKUP = '<img src=x onerror=alert(1)> **b** [a](http:x) "$x$".pth'
 
@@ -119,7 +119,7 @@ def brought(tmp_path, grant):
 
     def bring(content, name="mine.pth"):
         torch.save(content, tmp_path / "file")
-        return shelf.keep_file(
+        return run_store.store_upload(
             lambda: (tmp_path / "file").open("rb"), Origin(name, config="usual"), "owner"
         )
 
@@ -163,11 +163,11 @@ def test_a_file_is_a_run_on_every_page(brought, whole, capsys):
     assert ("unknown" in text(visit("explorer", run=run).markdown)) != whole
 
 
-def test_a_stranger_can_bring_only_a_modest_network(brought, grant, strangers_folder, tmp_path):
+def test_a_stranger_can_bring_only_a_modest_network(brought, grant, public_folder, tmp_path):
     grant(None)
     with pytest.raises(grok.GrokError, match="limits p to 211"):
         brought(state_dict_of(grok.Weights.initial(223, 4, 1, 4), "paper"))
-    assert not list(strangers_folder.iterdir())
+    assert not list(public_folder.iterdir())
     run = brought(state_dict_of(fourier_network(*SOLVED[0]).weights, "paper"))
     assert not any("mine" in label for label in visit("explorer").selectbox[0].options)
     app = visit("your_model", run=run)

@@ -15,14 +15,14 @@ import typer
 
 from grok_app.cli.training import finetune_with_progress, sweep_with_progress, train_with_progress
 from grok_core import Run, Settings, open_run, outcome, progress_measures
-from grok_core.dynamics.measures import spread_steps
+from grok_core.analysis.progress import spread_steps
 from grok_core.lm import adapter_folder, embeddings, hub
-from grok_core.runs import folder as folders
-from grok_core.runs.catalogue import MAINLINE
-from grok_core.runs.stored_results import write_result
-from grok_core.runs.tensor_files import write_tensors
-from grok_core.sweeps.sweep import run_count
-from grok_core.sweeps.table import BUNDLED_SWEEP, write_table
+from grok_core.storage import folder as folders
+from grok_core.storage.catalogue import MAINLINE
+from grok_core.storage.stored_results import write_result
+from grok_core.storage.tensor_files import write_tensors
+from grok_core.training.sweep import run_count
+from grok_core.training.sweep_table import BUNDLED_SWEEP, write_table
 from weights.stored_results import RESULTS
 
 HERE = Path(__file__).parent

@@ -10,20 +10,20 @@ from grok_app.charts.colours import ACCENT, DISTINCT, FAINT, NEUTRAL
 from grok_app.charts.figure import Figure, columns, table, template
 from grok_app.charts.hover import while_hovered
 from grok_app.charts.lines import named_places, number_axis
-from grok_core.lm.tally import Shift, Tally
+from grok_core.lm.error_counts import ErrorCounts, Shift
 
 _TENS, _OTHER, _FAR, _CONTROL = "by tens", "other", "further off", "control"
 _NARROWEST = 15  # the least reach of an axis, so that the neighbouring tens are in view
 _WIDEST = 515  # a prompted model can be off by any amount
 
 
-def error_histogram(tally: Tally, control: Tally | None = None) -> Figure:
+def error_histogram(tally: ErrorCounts, control: ErrorCounts | None = None) -> Figure:
     """One bar for each error. The outermost also hold everything beyond them."""
     sizes = tally.mistakes.abs().double()
     usual = sizes.quantile(0.98).item() if len(sizes) else 0
     reach = min(max(_NARROWEST, int(usual) // 10 * 10 + 15), _WIDEST)
 
-    def shares(of: Tally) -> np.ndarray:
+    def shares(of: ErrorCounts) -> np.ndarray:
         places = of.mistakes.clamp(-reach, reach) + reach
         return torch.bincount(places, minlength=2 * reach + 1).numpy() / of.prompts
 

@@ -20,10 +20,10 @@ from grok_app.charts.figure import (
     template,
 )
 from grok_app.charts.hover import while_hovered
-from grok_app.words import loss_text, percent, recovery_text
+from grok_app.formatting import loss_text, percent, recovery_text
 from grok_core.analysis.chance import median_draw
 from grok_core.analysis.patching import Patch, Recovery
-from grok_core.network.loss import Performance
+from grok_core.tasks.loss import Performance
 
 
 @dataclass(frozen=True)

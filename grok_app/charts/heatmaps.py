@@ -23,7 +23,7 @@ from grok_app.charts.figure import Columns, Figure, table, template
 from grok_app.charts.hover import cells_near_pointer
 from grok_app.charts.pictures import SHADES, blend, picture, rgba
 from grok_core import Task
-from grok_core.network.loss import Scores
+from grok_core.tasks.loss import Scores
 
 _ANSWER_COLOURS = {"wrong": FAINT, "right, train": TRAIN, "right, test": TEST, "right": ACCENT}
 

@@ -7,7 +7,7 @@ from torch import Tensor
 from grok_app.charts.colours import ACCENT, DISTINCT, NEUTRAL
 from grok_app.charts.figure import Figure, columns, own_colour, table, template
 from grok_app.charts.hover import while_hovered
-from grok_app.words import period_text
+from grok_app.formatting import period_text
 from grok_core.lm.periods import Periods
 
 PERIOD_TITLE = "period, from slow to fast"

@@ -11,7 +11,7 @@ import altair as alt
 from grok_app.charts.colours import FAINT, NEUTRAL, VIRIDIS
 from grok_app.charts.figure import Figure, columns, table, template
 from grok_core.runs.record import Record
-from grok_core.training.recipes import varied_settings
+from grok_core.runs.settings import varied_settings
 
 _WITHIN_A_DIAGRAM = ("weight_decay", "train_fraction", "seed")
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from itertools import count
 
 from grok_app.charts.colours import ACCENT, DISTINCT, MARKER, NEUTRAL, TRAIN
-from grok_core.runs.catalogue import bundled_runs
+from grok_core.storage.catalogue import bundled_runs
 
 # Without the violet, which is too like the mainline's, and the rose, which is too like the marker.
 _OF_BUNDLED_RUNS = (ACCENT, *DISTINCT[:5], *DISTINCT[6:8], DISTINCT[9], NEUTRAL, "#6b8e23")

@@ -17,7 +17,7 @@ from grok_app.charts.figure import SMALLEST_LOSS, Columns, Figure, log_axis, tab
 from grok_app.charts.heatmaps import Side, shaded
 from grok_app.charts.hover import while_hovered
 from grok_app.charts.lines import legend_below
-from grok_core.dynamics.phases import Phases
+from grok_core.analysis.phases import Phases
 
 Scale = Literal["log", "linear", "share"]
 

@@ -18,9 +18,9 @@ from grok_app.charts.figure import (
     template,
 )
 from grok_app.charts.hover import while_hovered
-from grok_core.analysis.census import CLUSTER_THRESHOLD
 from grok_core.analysis.clusters import Clusters
 from grok_core.analysis.filters import NEEDED_FACTOR, KeyFilters
+from grok_core.analysis.neuron_sums import CLUSTER_THRESHOLD
 from grok_core.analysis.spectra import Spectrum
 
 _MOST_LABELS = 12

@@ -20,7 +20,7 @@ from grok_app.cli.terminal import (
 )
 lazy from grok_app.cli import lm_output
 lazy from grok_app.cli.training import finetune_with_progress
-lazy from grok_app.words import download_line, percent
+lazy from grok_app.formatting import download_line, percent
 lazy from grok_core import lm
 lazy from grok_core.lm.filters import BANDS, MODULE_CHOICES, checked_bands, checked_modules
 

@@ -7,19 +7,20 @@ from pathlib import Path
 
 from torch import Tensor
 
-from grok_app.cli.terminal import printable, table
-from grok_app.unclear_rows import unclear_sentences
-from grok_app.words import counted, duration, listing, percent, period_text, share_text
+from grok_app.cli.terminal import table
+from grok_app.formatting import counted, duration, listing, percent, period_text, share_text
+from grok_app.printable import printable
+from grok_app.reports.unclear_rows import unclear_sentences
 from grok_core.lm import PHRASINGS, published
 from grok_core.lm.adapter_folder import FinetuneRecord
 from grok_core.lm.anatomy import MODULES
 from grok_core.lm.embeddings import NumberEmbeddings
+from grok_core.lm.error_counts import ErrorCounts, Shift
 from grok_core.lm.filters import Filtered
 from grok_core.lm.lens import Inside, Survey
 from grok_core.lm.patching import DigitPatching
 from grok_core.lm.periods import Periods
 from grok_core.lm.pretraining import SmallRun
-from grok_core.lm.tally import Shift, Tally
 
 
 @dataclass(frozen=True)
@@ -227,7 +228,7 @@ def patching(found: DigitPatching) -> Output:
     )
 
 
-def errors(tally: Tally) -> Output:
+def errors(tally: ErrorCounts) -> Output:
     counts = Counter(tally.mistakes.tolist())
     fields = {
         **tally.summary(),

@@ -15,8 +15,8 @@ from grok_app.cli.terminal import INTERRUPTED, AsJson, Device, fail, whole_numbe
 lazy import grok_core as grok
 lazy from grok_app.cli.serve import serve
 lazy from grok_app.cli.training import train_with_progress
+lazy from grok_core.arguments import user_path
 lazy from grok_core.errors import NeedsArgument
-lazy from grok_core.files import user_path
 
 app = typer.Typer(
     help="See and test how transformers add numbers with waves.",

@@ -7,14 +7,16 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from grok_app.cli.terminal import AsJson, fail, printable, whole_number_option
+from grok_app.cli.terminal import AsJson, fail, whole_number_option
+from grok_app.printable import printable
 lazy import grok_core as grok
-lazy from grok_app.cli.report_text import report_text
-lazy from grok_app.html_report import html_report
+lazy from grok_app.reports.html import html_report
+lazy from grok_app.reports.text import report_text
 lazy from grok_core.analysis.report import Evidence, report_fields
-lazy from grok_core.checkpoints.identification import NeedsConfig
-lazy from grok_core.checkpoints.layouts import config_of
-lazy from grok_core.files import user_path, write_atomically
+lazy from grok_core.arguments import user_path
+lazy from grok_core.storage.checkpoints.identification import NeedsConfig
+lazy from grok_core.storage.checkpoints.layouts import config_of
+lazy from grok_core.storage.files import write_atomically
 
 RunSource = Annotated[
     str,

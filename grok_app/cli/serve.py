@@ -6,7 +6,7 @@ from pathlib import Path
 import typer
 from streamlit.web.cli import main as streamlit
 
-from grok_app import trust
+from grok_app.server import access
 
 _LOOPBACK = "127.0.0.1"
 # A wheel has the entry point, pages and theme inside the package, and a clone beside it.
@@ -22,6 +22,6 @@ def serve(port: int, runs_folder: Path | None) -> None:
         raise typer.BadParameter(f"{port} is taken or not allowed.", param_hint="--port") from error
     flags = [f"--server.address={_LOOPBACK}", f"--server.port={port}"]
     if runs_folder is not None:
-        trust.grant(runs_folder.resolve())
-        flags.append(f"--server.maxUploadSize={trust.TRUSTED_UPLOAD_MEGABYTES}")
+        access.grant(runs_folder.resolve())
+        flags.append(f"--server.maxUploadSize={access.TRUSTED_UPLOAD_MEGABYTES}")
     streamlit(["run", str(_ENTRY_POINT), *flags], prog_name="streamlit")

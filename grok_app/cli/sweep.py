@@ -13,16 +13,16 @@ from grok_app.cli.terminal import (
     AsJson,
     Device,
     fail,
-    printable,
     table,
     whole_number,
     whole_number_option,
 )
+from grok_app.printable import printable
 lazy from grok_app.cli.training import sweep_with_progress
-lazy from grok_app.words import percent
-lazy from grok_core.sweeps.sweep import MOST_RUNS, run_count
-lazy from grok_core.sweeps.table import CSV_FILE, Row
-lazy from grok_core.training.recipes import varied_settings
+lazy from grok_app.formatting import percent
+lazy from grok_core.runs.settings import varied_settings
+lazy from grok_core.training.sweep import MOST_RUNS, run_count
+lazy from grok_core.training.sweep_table import CSV_FILE, Row
 
 # An option can be repeated, and each use can hold several values with commas between them.
 Values = list[str] | None

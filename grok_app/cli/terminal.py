@@ -12,6 +12,8 @@ from typer import BadParameter, Option
 lazy from rich.console import Console
 lazy from rich.progress import BarColumn, Progress, TextColumn
 
+from grok_app.printable import printable
+
 AsJson = Annotated[bool, Option("--json", help="Print only JSON on standard output.")]
 Device = Annotated[str, Option(help="A torch device, such as cuda. Only cpu is tested.")]
 INTERRUPTED = 130
@@ -51,11 +53,6 @@ def stop_request() -> Callable[[], bool]:
     for interruption in (signal.SIGINT, signal.SIGTERM):
         signal.signal(interruption, lambda *_: stop.set())
     return stop.is_set
-
-
-def printable(text: str) -> str:
-    """A name from a user's file cannot steer the terminal."""
-    return "".join(character if character.isprintable() else "?" for character in text)
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> list[str]:

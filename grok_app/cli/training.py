@@ -6,15 +6,15 @@ from pathlib import Path
 from typing import Any
 
 from grok_app.cli.terminal import progress_bar, stop_request
-from grok_app.words import download_line, finetune_line, progress_line
-from grok_core.files import user_path
+from grok_app.formatting import download_line, finetune_line, progress_line
+from grok_core.arguments import user_path
 from grok_core.lm import FinetuneSettings, adapter_folder, finetune
 from grok_core.lm.adapter_folder import FinetuneRecord
-from grok_core.runs.folder import holds_run, read_record
 from grok_core.runs.record import Record
-from grok_core.sweeps.sweep import sweep
-from grok_core.sweeps.table import Row
-from grok_core.training.recipes import Settings
+from grok_core.runs.settings import Settings
+from grok_core.storage.folder import holds_run, read_record
+from grok_core.training.sweep import sweep
+from grok_core.training.sweep_table import Row
 from grok_core.training.trainer import train
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import streamlit as st
 
 from grok_app.charts.figure import Figure
-from grok_app.ui import address
+from grok_app.ui import url_state
 from grok_app.ui.text import unbroken
 
 
@@ -31,7 +31,7 @@ def chosen_by_click(name: str, chosen: object) -> dict[str, Any]:
     # Streamlit keeps a callback as long as the tab. One from a page would hold all its variables.
     def choose() -> None:
         for value in _selected(key, name):
-            address.choose(name, value)
+            url_state.choose(name, value)
 
     return {"key": key, "on_select": choose}
 

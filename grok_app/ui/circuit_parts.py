@@ -3,15 +3,21 @@
 import pandas as pd
 import streamlit as st
 
-from grok_app import results
 from grok_app.charts.colours import ACCENT, FAINT, NEUTRAL
 from grok_app.charts.comparisons import Bar, bars_height, loss_bars, unit_bars
 from grok_app.charts.heatmaps import input_grid
 from grok_app.charts.neuron_phases import phase_scatter
 from grok_app.charts.waves import spectrum_bars
-from grok_app.ui import address, controls
+from grok_app.formatting import (
+    all_pairs_text,
+    frequencies_text,
+    percent,
+    share_text,
+    wave_pairs_text,
+)
+from grok_app.server import result_cache
+from grok_app.ui import controls, url_state
 from grok_app.ui.page import CheckpointPage
-from grok_app.words import all_pairs_text, frequencies_text, percent, share_text, wave_pairs_text
 from grok_core import neuron_phases
 from grok_core.analysis import clock_or_pizza as typical
 from grok_core.analysis.chance import guessing
@@ -21,8 +27,8 @@ _HEADS_AT_ONCE = 4
 
 
 def heads(page: CheckpointPage, frequencies: tuple[int, ...]) -> tuple[str, str]:
-    every, colours = results.heads(page.at), page.colours(frequencies)
-    choice = address.chosen("head", 0, address.whole_number("A head", 0, len(every) - 1))
+    every, colours = result_cache.heads(page.at), page.colours(frequencies)
+    choice = url_state.chosen("head", 0, url_state.whole_number("A head", 0, len(every) - 1))
     first = choice // _HEADS_AT_ONCE * _HEADS_AT_ONCE
     shown = list(enumerate(every))[first : first + _HEADS_AT_ONCE]
     for (index, head), column in zip(shown, st.columns(2) + st.columns(2), strict=False):
@@ -30,7 +36,7 @@ def heads(page: CheckpointPage, frequencies: tuple[int, ...]) -> tuple[str, str]
             figure = input_grid(page.task, head.to_a, "attention to a", highest=1)
             page.chart(f"Head {index}: attention to a", figure, _fit_text(head), 230)
 
-    link = address.linked("head", 0, address.one_of(range(len(every))))
+    link = url_state.linked("head", 0, url_state.one_of(range(len(every))))
     head = every[controls.select("The waves of head", link, range(len(every)), width=150)]
     left, right = st.columns(2)
     with left:
@@ -70,7 +76,7 @@ def _fit_text(head: Head) -> str:
 
 
 def neurons(page: CheckpointPage, frequencies: tuple[int, ...]) -> tuple[str, str]:
-    phases = neuron_phases(results.network(page.at), results.clusters(page.at))
+    phases = neuron_phases(result_cache.network(page.at), result_cache.clusters(page.at))
     sign = "−" if page.task.operation == "sub" else "+"
     code = "print(grok.neuron_phases(network, grok.neuron_clusters(network)).agreement)"
     left, right = st.columns(2)
@@ -92,7 +98,7 @@ def neurons(page: CheckpointPage, frequencies: tuple[int, ...]) -> tuple[str, st
         code += f"\nprint(grok.read_off(network, {list(frequencies)}))"
         rows = [
             (str(k), percent(found.cos), share_text(found.sin))
-            for k, found in results.readout(page.at, frequencies)[1].items()
+            for k, found in result_cache.readout(page.at, frequencies)[1].items()
         ]
         headings = "Frequency", f"cos w(a {sign} b)", f"sin w(a {sign} b)"
         with right.container(border=True, height="stretch"):
@@ -112,7 +118,7 @@ def neurons(page: CheckpointPage, frequencies: tuple[int, ...]) -> tuple[str, st
 
 
 def ablations(page: CheckpointPage, frequencies: tuple[int, ...]) -> tuple[str, str]:
-    found = results.ablations(page.at, frequencies)
+    found = result_cache.ablations(page.at, frequencies)
     whole = Bar.of_loss("nothing taken out", NEUTRAL, found.whole)
     parts = {
         **{f"head {index}": result for index, result in enumerate(found.without_head)},
@@ -160,7 +166,7 @@ def ablations(page: CheckpointPage, frequencies: tuple[int, ...]) -> tuple[str, 
 
 
 def style(page: CheckpointPage, _: tuple[int, ...]) -> tuple[str, str]:
-    found = results.clock_or_pizza(page.at)
+    found = result_cache.clock_or_pizza(page.at)
     st.markdown(
         "Waves can add in two ways. A **clock** multiplies the waves of *a* and *b*. A **pizza** "
         "averages the two points on the circle, and asks which slice the midpoint is in. Networks "

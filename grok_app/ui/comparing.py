@@ -4,17 +4,17 @@ from collections.abc import Mapping, Sequence
 
 import streamlit as st
 
-from grok_app import results, shelf
 from grok_app.charts.colours import frequency_colours
 from grok_app.charts.phase_diagram import phase_diagram, slices
 from grok_app.charts.waves import norm_bars, spectrum_bars
-from grok_app.results import Checkpoint
-from grok_app.ui import address, controls
+from grok_app.formatting import counted, percent
+from grok_app.server import result_cache, run_store
+from grok_app.server.result_cache import Checkpoint
+from grok_app.ui import controls, url_state
 from grok_app.ui.page import Page
 from grok_app.ui.text import plain
-from grok_app.words import counted, percent
 from grok_core import GrokError, Network, Run, Task, embedding_spectrum, open_sweep
-from grok_core.runs.catalogue import BUNDLED_RUNS, MAINLINE
+from grok_core.storage.catalogue import BUNDLED_RUNS, MAINLINE
 
 
 def side_by_side(
@@ -24,12 +24,12 @@ def side_by_side(
     st.header("Play a run beside the mainline", anchor=False)
     others = [name for name in runs if name != MAINLINE] or [MAINLINE]
     with st.container(horizontal=True, vertical_alignment="center", gap="medium"):
-        link = address.linked("beside", others[0], controls.one_run_of(others))
+        link = url_state.linked("beside", others[0], controls.one_run_of(others))
         other = controls.select("Run", link, others, format_func=labels.get, width=320)
-        pair = [results.last_checkpoint(BUNDLED_RUNS / MAINLINE), runs[other]]
-        measures = [results.progress(last) for last in pair]
+        pair = [result_cache.last_checkpoint(BUNDLED_RUNS / MAINLINE), runs[other]]
+        measures = [result_cache.progress(last) for last in pair]
         steps = sorted({*found.steps for found in measures})
-        moment = address.linked("moment", steps[-1], address.one_of(steps))
+        moment = url_state.linked("moment", steps[-1], url_state.one_of(steps))
         step = st.select_slider(
             "Training step", steps, moment.value, format_func="{:,}".format, **moment.options
         )
@@ -64,8 +64,8 @@ def _accuracies(run: Run, step: int) -> str:
 
 def two_orders(page: Page) -> None:
     st.header("Multiplication hides its waves", anchor=False)
-    last = results.last_checkpoint(BUNDLED_RUNS / "multiplication")
-    network, key = results.network(last), results.outcome(last).key_frequencies
+    last = result_cache.last_checkpoint(BUNDLED_RUNS / "multiplication")
+    network, key = result_cache.network(last), result_cache.outcome(last).key_frequencies
     usual = embedding_spectrum(Network(network.weights, Task(network.task.p)))
     by_powers, generator = embedding_spectrum(network), network.task.cycle[1]
     strongest = tuple((usual.norms.topk(len(key)).indices + 1).tolist())
@@ -89,8 +89,8 @@ def two_orders(page: Page) -> None:
 
 def sweep(page: Page) -> None:
     st.header("When does it grok?", anchor=False)
-    folders, bar = shelf.visible_sweeps(), st.container(horizontal=True)
-    link = address.linked("sweep", next(iter(folders)), address.one_of(folders))
+    folders, bar = run_store.visible_sweeps(), st.container(horizontal=True)
+    link = url_state.linked("sweep", next(iter(folders)), url_state.one_of(folders))
     with bar:
         name = controls.select("Sweep", link, folders, width=260)
     try:
@@ -104,7 +104,7 @@ def sweep(page: Page) -> None:
         return
     chosen = next(iter(diagrams))
     if len(diagrams) > 1:
-        link = address.linked("slice", chosen, address.one_of(diagrams))
+        link = url_state.linked("slice", chosen, url_state.one_of(diagrams))
         with bar:
             chosen = controls.select("Runs with", link, diagrams, width=360)
     records = diagrams[chosen]

@@ -8,15 +8,15 @@ from typing import Any
 
 import streamlit as st
 
-from grok_app import results, shelf
-from grok_app.jobs import QUEUE
-from grok_app.results import Checkpoint
-from grok_app.run_labels import Label, labels_of
-from grok_app.ui import address, visitor
+from grok_app.formatting import counted
+from grok_app.server import result_cache, run_store
+from grok_app.server.result_cache import Checkpoint
+from grok_app.server.run_labels import Label, labels_of
+from grok_app.server.training_queue import QUEUE
+from grok_app.ui import url_state, visitor
 from grok_app.ui.run_actions import run_actions
-from grok_app.words import counted
 from grok_core import GrokError, Task
-from grok_core.runs.catalogue import MAINLINE
+from grok_core.storage.catalogue import MAINLINE
 
 _PLAYING = "playing"
 _SEEN_RUNS = "seen_runs"
@@ -28,18 +28,20 @@ _MENU_WIDTH = 400
 def visible_runs() -> dict[str, Path]:
     """List the bundled runs, the visitor's own, and those that a link has opened in this tab."""
     seen: set[str] = st.session_state.setdefault(_SEEN_RUNS, set())
-    linked = ",".join(address.text_of(name) or "" for name in ("run", "runs", "beside")).split(",")
-    runs = shelf.visible_runs({*seen, *linked}, visitor.secret())
+    linked = ",".join(url_state.text_of(name) or "" for name in ("run", "runs", "beside")).split(
+        ","
+    )
+    runs = run_store.visible_runs({*seen, *linked}, visitor.secret())
     seen.update(runs)
     return runs
 
 
 def chosen_run() -> str:
     """A visible run's name, or that of a job which has yet to save."""
-    runs, name = visible_runs(), address.text_of("run")
+    runs, name = visible_runs(), url_state.text_of("run")
     if name in st.session_state[_SEEN_RUNS] and name not in runs:
-        address.forget("run")
-        address.warn("The run that you had open has been deleted, or it has expired.")
+        url_state.forget("run")
+        url_state.warn("The run that you had open has been deleted, or it has expired.")
 
     def parse(name: str) -> str:
         # The second look is for a job that has ended since the first.
@@ -47,7 +49,7 @@ def chosen_run() -> str:
             raise GrokError(_NO_SUCH_RUN)
         return name
 
-    return address.chosen("run", MAINLINE, parse)
+    return url_state.chosen("run", MAINLINE, parse)
 
 
 def one_run_of(names: Collection[str]) -> Callable[[str], str]:
@@ -55,27 +57,27 @@ def one_run_of(names: Collection[str]) -> Callable[[str], str]:
 
     def parse(text: str) -> str:
         try:
-            return address.one_of(names)(text)
+            return url_state.one_of(names)(text)
         except GrokError:
             raise GrokError(_NO_SUCH_RUN) from None
 
     return parse
 
 
-def linked_runs(names: Collection[str], default: list[str]) -> address.Link[list[str]]:
+def linked_runs(names: Collection[str], default: list[str]) -> url_state.Link[list[str]]:
     """Return the choice `runs`. One that is gone is left out, with a warning, and the rest stay."""
-    asked, found = address.several(str)(address.text_of("runs") or ""), []
+    asked, found = url_state.several(str)(url_state.text_of("runs") or ""), []
     for text in asked:
         with suppress(GrokError):
             found.append(one_run_of(names)(text))
     if len(found) < len(asked):
-        address.warn(
+        url_state.warn(
             f"The list leaves out {counted(len(asked) - len(found), 'run')}. {_NO_SUCH_RUN}"
         )
-        address.forget("runs")
+        url_state.forget("runs")
         if found:
-            address.choose("runs", found)
-    return address.linked("runs", default, address.several(one_run_of(names)))
+            url_state.choose("runs", found)
+    return url_state.linked("runs", default, url_state.several(one_run_of(names)))
 
 
 def checkpoint_bar(playable: bool) -> tuple[Checkpoint, Label]:
@@ -84,18 +86,18 @@ def checkpoint_bar(playable: bool) -> tuple[Checkpoint, Label]:
     bar = st.container(horizontal=True, vertical_alignment="center", gap="medium")
     labels = labels_of(runs)
     with bar:
-        run_menu(address.linked("run", name, str), runs, labels, "Waiting to train")
+        run_menu(url_state.linked("run", name, str), runs, labels, "Waiting to train")
     if name not in runs:
         st.info("This run is waiting for its turn to train. It opens here once it has begun.")
-        address.write()
+        url_state.write()
         st.stop()
 
-    run = results.open_run(runs[name])
+    run = result_cache.open_run(runs[name])
 
     def parse_step(text: str) -> int:
-        return run.checked_step(address.whole_number("A step", 0, run.steps[-1])(text))
+        return run.checked_step(url_state.whole_number("A step", 0, run.steps[-1])(text))
 
-    link = address.linked("step", run.steps[-1], parse_step)
+    link = url_state.linked("step", run.steps[-1], parse_step)
     step = link.value
     if len(run.steps) == 1:
         bar.caption(f"This run has the weights of one step, {step:,}.")
@@ -110,7 +112,7 @@ def checkpoint_bar(playable: bool) -> tuple[Checkpoint, Label]:
 
 
 def run_menu(
-    link: address.Link[str], runs: Mapping[str, Path], labels: Mapping[str, Label], other: str
+    link: url_state.Link[str], runs: Mapping[str, Path], labels: Mapping[str, Label], other: str
 ) -> None:
     """Choose a run, and let its owner rename or delete it. `other` labels any other choice."""
     texts = {name: labels[name].menu for name in runs}
@@ -129,7 +131,7 @@ def play_button(name: str, steps: Sequence[int], step: int) -> None:
     def toggle() -> None:
         if st.session_state.pop(_PLAYING, None) is None:
             st.session_state[_PLAYING] = time.monotonic()
-            address.choose(name, steps[0] if step == steps[-1] else step)
+            url_state.choose(name, steps[0] if step == steps[-1] else step)
 
     playing = _PLAYING in st.session_state and step != steps[-1]
     label, icon = ("Pause", "pause") if playing else ("Play", "play_arrow")
@@ -149,20 +151,20 @@ def play_on(name: str, steps: Sequence[int], step: int) -> None:
     if _PLAYING in st.session_state:
         time.sleep(max(0, st.session_state[_PLAYING] + _SECONDS_PER_FRAME - time.monotonic()))
         st.session_state[_PLAYING] = time.monotonic()
-        address.choose(name, steps[steps.index(step) + 1])
+        url_state.choose(name, steps[steps.index(step) + 1])
         st.rerun()
 
 
 def operand_input(label: str, name: str, task: Task, default: int) -> int:
     lowest, p = min(task.cycle), task.p
-    link = address.linked(name, default, address.whole_number(label, lowest, p - 1))
+    link = url_state.linked(name, default, url_state.whole_number(label, lowest, p - 1))
     return int(st.number_input(label, lowest, p - 1, link.value, width=115, **link.options))
 
 
 def frequency_choice(label: str, name: str, task: Task, default: Sequence[int]) -> tuple[int, ...]:
     frequencies = task.basis.frequencies
-    parse = address.several(address.whole_number("A frequency", 1, frequencies[-1]))
-    link = address.linked(name, list(default), parse)
+    parse = url_state.several(url_state.whole_number("A frequency", 1, frequencies[-1]))
+    link = url_state.linked(name, list(default), parse)
     return tuple(
         sorted(st.multiselect(label, frequencies, link.value, placeholder="None", **link.options))
     )
@@ -170,7 +172,7 @@ def frequency_choice(label: str, name: str, task: Task, default: Sequence[int]) 
 
 def switch(label: str, name: str, options: Mapping[str, str]) -> str:
     """Choose among values, given with their labels. The first is the default."""
-    link = address.linked(name, next(iter(options)), address.one_of(options))
+    link = url_state.linked(name, next(iter(options)), url_state.one_of(options))
     return str(
         st.segmented_control(
             label,
@@ -183,8 +185,8 @@ def switch(label: str, name: str, options: Mapping[str, str]) -> str:
     )
 
 
-def select[T](label: str, link: address.Link[T], options: Collection[T], **more: Any) -> T:
+def select[T](label: str, link: url_state.Link[T], options: Collection[T], **more: Any) -> T:
     """Choose one of `options` from a list."""
-    link = address.labelled(link, map(more.get("format_func", str), options))
+    link = url_state.labelled(link, map(more.get("format_func", str), options))
     st.selectbox(label, list(options), list(options).index(link.value), **link.options | more)
     return link.value

@@ -9,7 +9,7 @@ from collections.abc import Callable
 import streamlit as st
 from streamlit import runtime
 
-from grok_app.lines import CHECKPOINTS, Line
+from grok_app.server.work_queue import CHECKPOINTS, WorkQueue
 
 _SECONDS_TO_START = 5.0
 
@@ -18,7 +18,7 @@ logging.getLogger("streamlit.runtime.scriptrunner_utils.script_run_context").dis
 
 
 def download_button(
-    label: str, file_name: str, content: Callable[[], bytes], line: Line = CHECKPOINTS
+    label: str, file_name: str, content: Callable[[], bytes], line: WorkQueue = CHECKPOINTS
 ) -> None:
     mime = mimetypes.guess_type(file_name)[0] or "application/octet-stream"
 

@@ -8,11 +8,11 @@ from typing import Any
 import streamlit as st
 
 from grok_core import GrokError, Run, Weights
-from grok_core.checkpoints.config import Value
-from grok_core.checkpoints.operations import OPERATIONS
-from grok_core.checkpoints.reading import Origin
-from grok_core.network.task import LARGEST_MODULUS, SMALLEST_MODULUS
-from grok_core.training.recipes import MOST_HEADS
+from grok_core.runs.settings import MOST_HEADS
+from grok_core.storage.checkpoints.config import Value
+from grok_core.storage.checkpoints.operations import OPERATIONS
+from grok_core.storage.checkpoints.reading import Origin
+from grok_core.tasks.task import LARGEST_MODULUS, SMALLEST_MODULUS
 
 _USUAL_SCALE = "√d_head"
 # For each setting that a state dict hides: its label, and its values by name, the usual one first.

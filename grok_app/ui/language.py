@@ -8,17 +8,17 @@ from typing import Any
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from grok_app import live, results, trust
-from grok_app.lines import Work
-from grok_app.ui import address, controls, waiting
+from grok_app.server import access, language_models, result_cache
+from grok_app.server.work_queue import Work
+from grok_app.ui import controls, url_state, waiting
 from grok_app.ui.text import plain, unbroken
 from grok_app.ui.worked_sum import WORKED
 from grok_core import GrokError, lm
 from grok_core.lm import stored
+from grok_core.lm.error_counts import chance_within
 from grok_core.lm.hub import GPT2
 from grok_core.lm.model_names import model_name
 from grok_core.lm.problems import LARGEST_OPERAND, pairs_in
-from grok_core.lm.tally import chance_within
 
 PHRASINGS = lm.PHRASINGS["add"]
 LIVE_PROMPTS = 120
@@ -54,12 +54,12 @@ def finding(sentences: str) -> None:
 
 def gpt2_width() -> int:
     """Return the number of directions in GPT-2's stream."""
-    return results.bundled_embeddings(GPT2)[0].vectors.shape[1]
+    return result_cache.bundled_embeddings(GPT2)[0].vectors.shape[1]
 
 
 def operand_input(label: str, name: str, default: int) -> int:
     largest = LARGEST_OPERAND["add"]
-    link = address.linked(name, default, address.whole_number(label, 0, largest))
+    link = url_state.linked(name, default, url_state.whole_number(label, 0, largest))
     return int(st.number_input(label, 0, largest, link.value, width=125, **link.options))
 
 
@@ -68,7 +68,7 @@ def sum_inputs() -> Sum:
     a, b = operand_input("a", "first", stored.A), operand_input("b", "second", stored.B)
     phrasing = controls.select(
         "Prompt",
-        address.linked("phrasing", 0, address.one_of(range(len(PHRASINGS)))),
+        url_state.linked("phrasing", 0, url_state.one_of(range(len(PHRASINGS)))),
         range(len(PHRASINGS)),
         format_func=lambda index: PHRASINGS[index].format(a="a", b="b"),
         width=320,
@@ -82,14 +82,14 @@ def sum_inputs() -> Sum:
 
 
 def _choose_worked_sum() -> None:
-    address.choose("first", WORKED.a)
-    address.choose("second", WORKED.b)
+    url_state.choose("first", WORKED.a)
+    url_state.choose("second", WORKED.b)
 
 
 def prompts_input() -> int:
-    most = stored.PROMPTS if trust.is_trusted() else trust.PUBLIC_MOST_PROMPTS
+    most = stored.PROMPTS if access.is_trusted() else access.PUBLIC_MOST_PROMPTS
     counts = [count for count in (LIVE_PROMPTS, 300, stored.PROMPTS) if count <= most]
-    link = address.linked("prompts", LIVE_PROMPTS, address.one_of(counts))
+    link = url_state.linked("prompts", LIVE_PROMPTS, url_state.one_of(counts))
     return controls.select("Prompts when live", link, counts, width=150)
 
 
@@ -99,30 +99,30 @@ def model_input(label: str, name: str, known: Collection[str]) -> str:
     def parse(text: str) -> str:
         # A link alone must not start a download, as any web page can make a browser follow one.
         model = model_name(text)
-        if model in known or (trust.is_trusted() and model in _typed_names):
+        if model in known or (access.is_trusted() and model in _typed_names):
             return model
         raise GrokError(
             "Type that model's name in the box to open it."
-            if trust.is_trusted()
-            else f"This shared app opens only the models in its list. {trust.LIFTING_LIMITS}"
+            if access.is_trusted()
+            else f"This shared app opens only the models in its list. {access.LIFTING_LIMITS}"
         )
 
-    link = address.linked(name, next(iter(known)), parse)
+    link = url_state.linked(name, next(iter(known)), parse)
     options = dict.fromkeys([*known, link.value])
-    link = address.labelled(link, options)  # here already, since `choose` needs the final key
+    link = url_state.labelled(link, options)  # here already, since `choose` needs the final key
 
     def choose() -> None:
         text = str(st.session_state[link.key]).strip()
         try:
-            if trust.is_trusted():
+            if access.is_trusted():
                 _typed_names.add(model_name(text))
-            address.choose(name, parse(text))
+            url_state.choose(name, parse(text))
         except GrokError as error:
             st.session_state[_REFUSED_MODEL] = str(error)
 
     with st.container(width=340, gap="xsmall"):
         model = controls.select(
-            f"{label}, or type any name, URL or folder" if trust.is_trusted() else label,
+            f"{label}, or type any name, URL or folder" if access.is_trusted() else label,
             link,
             options,
             accept_new_options=True,
@@ -153,4 +153,4 @@ def warn_stored(notice: DeltaGenerator, error: GrokError) -> None:
 
 def awaited[T](key: Hashable, compute: Callable[[Work], T], notice: DeltaGenerator) -> T:
     """Shows progress in the placeholder `notice`."""
-    return live.result(key, compute, partial(waiting.show, notice))
+    return language_models.result(key, compute, partial(waiting.show, notice))

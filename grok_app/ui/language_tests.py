@@ -6,21 +6,21 @@ from fractions import Fraction
 import pandas as pd
 import streamlit as st
 
-from grok_app import live
 from grok_app.charts.answers import error_histogram, shifted_answer
 from grok_app.charts.colours import ACCENT, FAINT, NEUTRAL, TEST
 from grok_app.charts.comparisons import Bar, share_bars
-from grok_app.ui import address, controls, language, worked_sum
+from grok_app.formatting import percent, period_text, share_text
+from grok_app.server import language_models
+from grok_app.ui import controls, language, url_state, worked_sum
 from grok_app.ui.language import RIGHT_BY_CHANCE, SMALL_BY_CHANCE, TENS_BY_CHANCE, Sum
 from grok_app.ui.page import Page
 from grok_app.ui.text import unbroken
-from grok_app.words import percent, period_text, share_text
 from grok_core import lm
 from grok_core.lm import published, stored
+from grok_core.lm.error_counts import ErrorCounts, Shift, chance_within
 from grok_core.lm.filters import Filtered
 from grok_core.lm.patching import NEAR, DigitPatching
 from grok_core.lm.periods import Periods
-from grok_core.lm.tally import Shift, Tally, chance_within
 
 MODULES = frozendict(both="Both", attn="Attention", mlp="MLPs")
 _PERIODS = Periods(520)
@@ -45,7 +45,7 @@ def errors_text(row: Filtered) -> str:
 def filter_table(page: Page) -> str:
     usual, highest = _PERIODS.default_threshold, _PERIODS.frequencies[-1]
     with st.container(horizontal=True, vertical_alignment="bottom", gap="medium"):
-        link = address.linked("tau", usual, address.whole_number("τ", 2, highest))
+        link = url_state.linked("tau", usual, url_state.whole_number("τ", 2, highest))
         tau = st.slider("τ, the first fast frequency", 2, highest, link.value, **link.options)
         form = controls.switch(
             "Mean output", "form", {"spared": "Spared", "literal": "Filtered too"}
@@ -57,8 +57,8 @@ def filter_table(page: Page) -> str:
         (usual, False),
         (tau, form == "literal"),
         lambda work: lm.filter_table(
-            live.gpt2(work),
-            live.gpt2(work).problems("test", count),
+            language_models.gpt2(work),
+            language_models.gpt2(work).problems("test", count),
             threshold=tau,
             literal=form == "literal",
             on_progress=work.on_progress,
@@ -117,7 +117,9 @@ def single_pass(page: Page) -> str:
     with st.container(horizontal=True, vertical_alignment="bottom", gap="medium"):
         frequency = controls.select(
             "The one period to keep",
-            address.linked("kept", options[0], address.whole_number("A frequency", 1, options[0])),
+            url_state.linked(
+                "kept", options[0], url_state.whole_number("A frequency", 1, options[0])
+            ),
             options,
             format_func=lambda k: f"{_PERIODS.period(k):.4g}",
             width=200,
@@ -129,8 +131,8 @@ def single_pass(page: Page) -> str:
         2.0,
         _PERIODS.period(frequency),
         lambda work: lm.single_pass(
-            live.gpt2(work),
-            live.gpt2(work).problems("test", count),
+            language_models.gpt2(work),
+            language_models.gpt2(work).problems("test", count),
             _PERIODS.period(frequency),
             on_progress=work.on_progress,
         ),
@@ -142,7 +144,7 @@ def single_pass(page: Page) -> str:
     if modulus > 20:
         part = "the half of the wave that the answer is on"
 
-    def right(tally: Tally) -> float:
+    def right(tally: ErrorCounts) -> float:
         if modulus <= 20:
             return tally.right_modulo(modulus)
         return ((2 * math.pi / period * tally.errors).cos() > 0).double().mean().item()
@@ -235,7 +237,7 @@ def digit_patch(page: Page, asked: Sum) -> str:
         (Sum(), stored.REPLACEMENT),
         (asked, replacement),
         lambda work: lm.patch_digits(
-            live.gpt2(work), asked.a, asked.b, replacement, asked.phrasing
+            language_models.gpt2(work), asked.a, asked.b, replacement, asked.phrasing
         ),
     )
     said = int(shift.after.argmax())

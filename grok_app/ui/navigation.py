@@ -1,7 +1,5 @@
-"""The list of pages, and what happens around each one."""
+"""The list of pages, and the menu."""
 
-import gc
-from functools import cache
 from pathlib import Path
 from typing import Any, Literal
 from urllib.parse import urlsplit
@@ -9,12 +7,7 @@ from urllib.parse import urlsplit
 import streamlit as st
 from streamlit.navigation.page import StreamlitPage
 
-from grok_app.memory import share_freed_memory
-from grok_app.ui import address
-from grok_app.ui.text import plain
-from grok_core import GrokError
-
-_ENTERED = "entered_through_navigation"
+ENTERED = "entered_through_navigation"
 _PAGES = {
     "See it": {
         "explorer": ("Explorer", "explore"),
@@ -44,22 +37,10 @@ _PAGES = {
 }
 
 
-def run_app() -> None:
-    _prepare_process()
-    page = _navigation()
-    st.set_page_config(page_title=f"{page.title} · Grokking Lab")
-    st.session_state[_ENTERED] = True
-    try:
-        page.run()
-    except GrokError as error:
-        st.error(plain(str(error)), icon=":material/error:")
-    address.write()
-
-
 def ensure_navigation() -> None:
     """On a freshly started server, Streamlit runs a deep link's page without the entry point."""
-    if not st.session_state.pop(_ENTERED, False):
-        _navigation()  # from now on it runs the entry point
+    if not st.session_state.pop(ENTERED, False):
+        navigation()  # from now on it runs the entry point
         st.rerun()
 
 
@@ -67,7 +48,8 @@ def script_of(page: str) -> str:
     return f"pages/{page}.py"
 
 
-def _navigation() -> StreamlitPage:
+def navigation() -> StreamlitPage:
+    """Draw the menu, and return the page that the visitor has asked for."""
     # Without an icon of ours first, the browser would fetch the page's own from Google.
     icon, logo = (str(Path(__file__).with_name(name)) for name in ("icon.svg", "logo.svg"))
     st.set_page_config(page_icon=icon, layout="wide", initial_sidebar_state=225)
@@ -91,12 +73,3 @@ def _page(name: str, title: str, icon: str, hidden: bool = False, **more: Any) -
     return st.Page(
         script_of(name), title=title, icon=f":material/{icon}:", visibility=visibility, **more
     )
-
-
-@cache
-def _prepare_process() -> None:
-    share_freed_memory()
-    import grok_app.ui.page  # noqa: F401
-
-    gc.collect()
-    gc.freeze()  # or every full collection would walk all of torch

@@ -7,17 +7,17 @@ from typing import Any
 
 import streamlit as st
 
-from grok_app import cores, results, shelf, trust
 from grok_app.charts.colours import frequency_colours
 from grok_app.charts.figure import Figure
-from grok_app.results import Overview
-from grok_app.run_labels import file_stem
-from grok_app.ui import address, controls, visitor, waiting
+from grok_app.formatting import frequencies_text, percent
+from grok_app.server import access, cores, result_cache, run_store
+from grok_app.server.result_cache import Overview
+from grok_app.server.run_labels import file_stem
+from grok_app.ui import controls, url_state, visitor, waiting
 from grok_app.ui.chart_card import chart_card
 from grok_app.ui.downloads import download_button
 from grok_app.ui.navigation import ensure_navigation, script_of
 from grok_app.ui.text import unbroken
-from grok_app.words import frequencies_text, percent
 from grok_core import Weights
 
 _STYLE = Path(__file__).with_name("frame.css")
@@ -33,7 +33,7 @@ class Page:
         moved = st.session_state.get("question") != question
         st.session_state["question"] = question
         # Whether the visitor has just come by a link, the menu, Back or Forward.
-        self.arrived = address.read(keep_warnings=visitor.recognise()) or moved
+        self.arrived = url_state.read(keep_warnings=visitor.recognise()) or moved
         if self.arrived:
             controls.stop_playing()
         waiting.show_here()
@@ -83,8 +83,8 @@ class CheckpointPage(Page):
         cores.leave_one_free(self.task.p)
         with waiting.spinner("Running the network on every input"):
             # The last step comes first: at a large modulus only the latest network stays cached.
-            self.final_frequencies = results.overview(self.at.last).key_frequencies
-            self.overview: Overview = results.overview(self.at)
+            self.final_frequencies = result_cache.overview(self.at.last).key_frequencies
+            self.overview: Overview = result_cache.overview(self.at)
         self.key_frequencies = self.overview.key_frequencies
 
     def colours(self, frequencies: Iterable[int]) -> dict[int, str]:
@@ -103,7 +103,7 @@ class CheckpointPage(Page):
 
     @property
     def weights(self) -> Weights:
-        return results.network(self.at).weights
+        return result_cache.network(self.at).weights
 
     def frequencies_to_try(self) -> tuple[tuple[int, ...], str]:
         """Where a playground starts, and a note if that is not this step's key frequencies."""
@@ -118,7 +118,7 @@ class CheckpointPage(Page):
     def working(self, method: str, code: str) -> None:
         """`code` goes on from a loaded `run` and `network`, and prints what the charts show."""
         folder = self.at.folder
-        local = trust.is_trusted() and not shelf.is_bundled(folder)
+        local = access.is_trusted() and not run_store.is_bundled(folder)
         source = str(folder) if local else self.label.file_stem
         opening = (
             "import grok_core as grok\n\n"

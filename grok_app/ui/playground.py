@@ -3,14 +3,14 @@
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from grok_app import results
 from grok_app.charts.heatmaps import input_grid
+from grok_app.formatting import all_pairs_text, loss_text, percent, performance_text
+from grok_app.server import result_cache
 from grok_app.ui.page import CheckpointPage
 from grok_app.ui.text import unbroken
-from grok_app.words import all_pairs_text, loss_text, percent, performance_text
 from grok_core import neuron_logit_spectrum
 from grok_core.analysis.chance import guessing_text
-from grok_core.network.loss import Performance, Scores
+from grok_core.tasks.loss import Performance, Scores
 
 
 def starting_frequencies(page: CheckpointPage) -> tuple[tuple[int, ...], str]:
@@ -18,7 +18,7 @@ def starting_frequencies(page: CheckpointPage) -> tuple[tuple[int, ...], str]:
     frequencies, note = page.frequencies_to_try()
     if frequencies:
         return frequencies, note
-    strongest = neuron_logit_spectrum(results.network(page.at)).strongest()
+    strongest = neuron_logit_spectrum(result_cache.network(page.at)).strongest()
     note = " It has no key frequencies, so this takes its strongest wave, which may mean nothing."
     return (strongest,), note
 

@@ -5,13 +5,13 @@ from pathlib import Path
 
 import streamlit as st
 
-from grok_app import shelf, trust
-from grok_app.jobs import QUEUE
-from grok_app.run_labels import Label
-from grok_app.ui import address, visitor
+from grok_app.server import access, run_store
+from grok_app.server.run_labels import Label
+from grok_app.server.training_queue import QUEUE
+from grok_app.ui import url_state, visitor
 from grok_app.ui.text import plain
 from grok_core import GrokError
-from grok_core.runs.folder import LONGEST_TITLE, read_title
+from grok_core.storage.folder import LONGEST_TITLE, read_title
 
 _OPEN_DIALOG = "run_dialog"
 
@@ -49,7 +49,7 @@ def _rename(folder: Path, label: Label) -> None:
         st.caption("Links to it keep working. An empty name brings back the automatic one.")
         if st.form_submit_button("Save", type="primary"):
             try:
-                shelf.rename(folder, title, visitor.secret())
+                run_store.rename(folder, title, visitor.secret())
             except GrokError as error:
                 st.error(plain(str(error)))
             else:
@@ -62,16 +62,16 @@ def _delete(folder: Path, label: Label) -> None:
         st.info("Stop its training first, on the Train now page.")
         return
     st.markdown(f"**{plain(label.text)}** is deleted for good, and links to it stop working.")
-    if trust.is_trusted():
+    if access.is_trusted():
         st.text(f"Its files are in {folder}")
     buttons = st.container(horizontal=True)
     if buttons.button("Keep it"):
         _close_dialog()
     if buttons.button("Delete it", type="primary", icon=":material/delete:"):
         try:
-            shelf.delete(folder, visitor.secret())
+            run_store.delete(folder, visitor.secret())
         except GrokError as error:
             st.error(plain(str(error)))
         else:
-            address.forget("run")
+            url_state.forget("run")
             _close_dialog()

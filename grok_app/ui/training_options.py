@@ -4,9 +4,9 @@ from typing import Any
 
 import streamlit as st
 
-from grok_app.ui import address, controls
+from grok_app.ui import controls, url_state
 from grok_core import GrokError, Settings
-from grok_core.training.recipes import ATTENTION, RECIPES
+from grok_core.runs.settings import ATTENTION, RECIPES
 
 _RECIPE_LABELS = {"quick": "Quick: seconds", "paper": "Paper: minutes"}
 _OPERATION_LABELS = {"add": "a + b", "sub": "a − b", "mul": "a × b", "random": "Random labels"}
@@ -29,8 +29,8 @@ def training_options() -> dict[str, Any]:
         except GrokError:  # shown once all the options are read
             default = getattr(Settings.of(choices["recipe"]), name)
         whole = isinstance(default, int)
-        parse = address.whole_number(label, -_LARGEST, _LARGEST) if whole else _real_number
-        link = address.linked(f"new_{name}", None if name in _FOLLOWING else default, parse)
+        parse = url_state.whole_number(label, -_LARGEST, _LARGEST) if whole else _real_number
+        link = url_state.linked(f"new_{name}", None if name in _FOLLOWING else default, parse)
         typed = st.number_input(
             label,
             value=link.value,
@@ -64,7 +64,7 @@ def training_options() -> dict[str, Any]:
 
 def set_by_visitor(choices: dict[str, Any]) -> dict[str, Any]:
     """Keep those of the options that do not merely show their default."""
-    return {name: value for name, value in choices.items() if address.text_of(f"new_{name}")}
+    return {name: value for name, value in choices.items() if url_state.text_of(f"new_{name}")}
 
 
 def _real_number(text: str) -> float:

@@ -7,19 +7,19 @@ from pathlib import Path
 import streamlit as st
 from torch import Tensor
 
-from grok_app import results, trust
 from grok_app.charts.colours import frequency_colours
 from grok_app.charts.curves import training_curves
 from grok_app.charts.waves import spectrum_bars
-from grok_app.jobs import QUEUE, Job
-from grok_app.run_labels import Label
+from grok_app.formatting import duration, frequencies_text, place_in_line, progress_line
+from grok_app.server import access, result_cache
+from grok_app.server.run_labels import Label
+from grok_app.server.training_queue import QUEUE, Job
 from grok_app.ui.downloads import download_button
 from grok_app.ui.page import Page, next_page
-from grok_app.words import duration, frequencies_text, place_in_line, progress_line
 from grok_core.analysis.spectra import Spectrum
-from grok_core.runs.archive import record_within, zipped
-from grok_core.runs.folder import holds_run, read_record
 from grok_core.runs.record import Record
+from grok_core.storage.archive import record_within, zipped
+from grok_core.storage.folder import holds_run, read_record
 from grok_core.training.trainer import curves_of
 
 # Drawing takes time from training, so it is done no more often than the eye needs, and less often
@@ -68,9 +68,9 @@ def _seconds_between_updates() -> float:
 def show_result(page: Page, folder: Path, label: Label) -> None:
     """Show how a run ended, its charts and its download."""
     page.file_prefix = label.file_stem
-    at = results.last_checkpoint(folder)
+    at = result_cache.last_checkpoint(folder)
     run = at.run
-    record, final = read_record(folder), results.overview(at)
+    record, final = read_record(folder), result_cache.overview(at)
     waves = (
         f" It relies on {frequencies_text(final.key_frequencies)}." if final.key_frequencies else ""
     )
@@ -82,14 +82,14 @@ def show_result(page: Page, folder: Path, label: Label) -> None:
 
     with st.container(horizontal=True, vertical_alignment="center"):
         next_page("explorer", "Open it in the Explorer")
-        name, megabytes = label.file_stem, trust.upload_megabytes()
+        name, megabytes = label.file_stem, access.upload_megabytes()
         download_button("Download the run", f"{name}.zip", lambda: zipped(folder, name, megabytes))
-        if trust.is_trusted():
+        if access.is_trusted():
             st.text(f"It is kept in {folder}")
         else:
             st.caption(
                 "Anyone with this page's address can look at it, and only its owner can change it. "
-                f"{trust.EXPIRY} So download it to keep it."
+                f"{access.EXPIRY} So download it to keep it."
             )
     if (count := len(record_within(folder, megabytes).checkpoints)) < len(run.steps):
         st.info(

@@ -11,9 +11,9 @@ from pathlib import Path
 
 import streamlit as st
 
-from grok_app import shelf, trust
-from grok_app.jobs import QUEUE, Job
-from grok_app.ui import session
+from grok_app.server import access, run_store
+from grok_app.server.training_queue import QUEUE, Job
+from grok_app.ui import streamlit_internals
 
 _SECRET = "visitor_secret"
 _SCRIPT = Path(__file__).with_suffix(".js").read_text(encoding="utf-8")
@@ -26,24 +26,24 @@ def secret() -> str:
 
 def recognise() -> bool:
     """Exchange the secret with the browser, and say whether it has just reported an earlier one."""
-    if trust.is_trusted():
+    if access.is_trusted():
         return False
     exchange = st.components.v2.component("visitor", js=_SCRIPT)
     reported = exchange(
         key="visitor",
-        data={"secret": secret(), "needed": shelf.owns_any(secret())},
+        data={"secret": secret(), "needed": run_store.owns_any(secret())},
         on_secret_change=lambda: None,
     ).get("secret")
     if reported == secret() or not re.fullmatch(r"[0-9a-f]{32}", str(reported)):
         return False
-    shelf.transfer(secret(), str(reported))
+    run_store.transfer(secret(), str(reported))
     st.session_state[_SECRET] = str(reported)
     return True
 
 
 def owns(folder: Path) -> bool:
     """Say whether this visitor may stop, continue, rename and delete a run."""
-    return shelf.is_owner(folder, secret())
+    return run_store.is_owner(folder, secret())
 
 
 def jobs() -> list[Job]:
@@ -54,4 +54,4 @@ def jobs() -> list[Job]:
 def keep_jobs_going() -> None:
     """Let this visitor's jobs go on for as long as this tab is open."""
     for job in jobs():
-        job.tabs.update([session.tab()])
+        job.tabs.update([streamlit_internals.tab()])

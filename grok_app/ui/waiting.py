@@ -7,7 +7,7 @@ from functools import cache, partial
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from grok_app.lines import SHOW_WAIT
+from grok_app.server.work_queue import SHOW_WAIT
 
 
 def show_here() -> None:

@@ -1,1 +1,1 @@
-"""Pure measures of one network: spectra, logit filters, neuron clusters and patching."""
+"""Pure measures of one network or of one run."""

@@ -12,10 +12,10 @@ from torch import Tensor
 from grok_core.analysis.heads import attention_patterns
 from grok_core.analysis.readout import readout_vectors
 from grok_core.arguments import Integers, seeded_generator
-from grok_core.network.evaluation import Network, neurons_along, takes_network
-from grok_core.network.loss import Performance
-from grok_core.network.weights import Weights
+from grok_core.models.network import Network, neurons_along, takes_network
+from grok_core.models.weights import Weights
 from grok_core.subspace import project, random_like, span
+from grok_core.tasks.loss import Performance
 
 
 @dataclass(frozen=True)

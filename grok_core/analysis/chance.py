@@ -3,9 +3,9 @@
 import math
 from collections.abc import Sequence
 
-from grok_core.network.evaluation import Network
-from grok_core.network.loss import Performance
-from grok_core.network.task import Task
+from grok_core.models.network import Network
+from grok_core.tasks.loss import Performance
+from grok_core.tasks.task import Task
 
 
 def guessing(task: Task) -> Performance:

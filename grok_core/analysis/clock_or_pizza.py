@@ -11,9 +11,9 @@ import torch
 from torch import Tensor
 
 from grok_core.arguments import seeded_generator
-from grok_core.network.evaluation import Network, takes_network
-from grok_core.network.model import forward
-from grok_core.network.weights import Weights
+from grok_core.models.folding import forward
+from grok_core.models.network import Network, takes_network
+from grok_core.models.weights import Weights
 
 TRIPLES, _TRIPLES_AT_A_TIME = 1000, 250
 # Typical values in the paper.

@@ -12,22 +12,22 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 
-from grok_core.analysis.census import CLUSTER_THRESHOLD, Census, Lines
 from grok_core.analysis.chance import median_draw
 from grok_core.analysis.filters import score_sum
+from grok_core.analysis.neuron_sums import CLUSTER_THRESHOLD, GridLines, NeuronSums
 from grok_core.arguments import listed, seeded_generator, takes, whole_number
 from grok_core.errors import GrokError
-from grok_core.fourier import Blocks
-from grok_core.network.evaluation import (
+from grok_core.models.folding import neurons_of
+from grok_core.models.network import (
     Network,
     batches,
     neurons_along,
     on_every_input,
     takes_network,
 )
-from grok_core.network.loss import Performance, Scores
-from grok_core.network.model import neurons_of
-from grok_core.network.weights import Weights
+from grok_core.models.weights import Weights
+from grok_core.tasks.fourier import Blocks
+from grok_core.tasks.loss import Performance, Scores
 
 _CONTROL_DRAWS = 5
 
@@ -66,18 +66,18 @@ class ClusterAblation:
 
 @takes_network
 def neuron_clusters(network: Network) -> Clusters:
-    census, origin = Census(network.task, network.weights), None
+    sums, origin = NeuronSums(network.task, network.weights), None
     for tables, rows, pairs in batches(network.weights):
-        lines, neurons = Lines(network.task, *pairs), neurons_of(tables, rows)
+        lines, neurons = GridLines(network.task, *pairs), neurons_of(tables, rows)
         # Subtracting one input's value makes a constant neuron exactly zero.
         origin = neurons[lines.inputs[0]].clone() if origin is None else origin
-        census.add(lines, neurons.sub_(origin))
+        sums.add(lines, neurons.sub_(origin))
 
-    best, explained, alive = census.best_frequencies()
+    best, explained, alive = sums.best_frequencies()
     clustered = explained > CLUSTER_THRESHOLD
     frequencies = best[clustered].unique()
     members = (best == frequencies[:, None]) & clustered  # [cluster, neuron]
-    blocks = census.blocks(frequencies.tolist())
+    blocks = sums.blocks(frequencies.tolist())
     sizes: dict[Part, int] = dict(zip(frequencies.tolist(), members.sum(1).tolist(), strict=True))
     return Clusters(
         best_frequency=best,

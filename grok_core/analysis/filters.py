@@ -17,9 +17,9 @@ from grok_core.analysis.chance import guessing_on_cycle
 from grok_core.analysis.removals import SMALL_CHANGE, small_removals
 from grok_core.analysis.spectra import weight_frequencies
 from grok_core.arguments import Integers, random_seed
-from grok_core.fourier import COS, SIN, Blocks
-from grok_core.network.evaluation import Network, takes_network
-from grok_core.network.loss import Performance, Scores, score_in_place
+from grok_core.models.network import Network, takes_network
+from grok_core.tasks.fourier import COS, SIN, Blocks
+from grok_core.tasks.loss import Performance, Scores, score_in_place
 
 # A frequency is needed when removing it multiplies the loss by at least this.
 NEEDED_FACTOR = 2.0

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from torch import Tensor
 
 from grok_core.analysis.spectra import Spectrum
-from grok_core.network.evaluation import Network, on_every_input, takes_network
-from grok_core.network.model import attention, fold
+from grok_core.models.folding import attention, fold
+from grok_core.models.network import Network, on_every_input, takes_network
 
 _STEADY = 1e-4  # attention that varies less than this has no shape to fit
 

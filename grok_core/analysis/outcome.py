@@ -13,7 +13,7 @@ from grok_core.analysis.filters import (
     with_others,
 )
 from grok_core.analysis.patching import patching
-from grok_core.network.evaluation import Network, takes_network
+from grok_core.models.network import Network, takes_network
 
 
 @dataclass(frozen=True)

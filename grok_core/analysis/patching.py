@@ -17,8 +17,8 @@ from torch import Tensor
 
 from grok_core.arguments import Integers, one_of, seeded_generator
 from grok_core.errors import GrokError
-from grok_core.network.evaluation import Network, takes_network
-from grok_core.network.model import forward
+from grok_core.models.folding import forward
+from grok_core.models.network import Network, takes_network
 from grok_core.subspace import project_in_turn, random_like, span
 
 Operand = Literal["a", "b"]

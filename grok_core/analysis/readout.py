@@ -16,9 +16,9 @@ from torch import Tensor
 from grok_core.analysis.clusters import Clusters, takes_clusters
 from grok_core.arguments import Integers
 from grok_core.errors import GrokError
-from grok_core.fourier import CONSTANT, COS, SIN
-from grok_core.network.evaluation import Network, neurons_along, takes_network
-from grok_core.network.task import Task
+from grok_core.models.network import Network, neurons_along, takes_network
+from grok_core.tasks.fourier import CONSTANT, COS, SIN
+from grok_core.tasks.task import Task
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from grok_core.fourier import Blocks
-from grok_core.network.evaluation import Network
-from grok_core.network.loss import LOG2_E, Performance
+from grok_core.models.network import Network
+from grok_core.tasks.fourier import Blocks
+from grok_core.tasks.loss import LOG2_E, Performance
 
 # Exponents start no lower than the floor. After a small change, one that was held there is still
 # too low to alter a float32 sum, and too high to be a slow denormal.

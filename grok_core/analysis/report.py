@@ -9,9 +9,9 @@ from grok_core.analysis.clusters import Clusters, cluster_ablation, neuron_clust
 from grok_core.analysis.filters import KeyFilters, filter_controls, keep_frequencies, key_filters
 from grok_core.analysis.patching import Patching, patching
 from grok_core.analysis.verdict import Verdict, judge
-from grok_core.network.evaluation import Network, takes_network
-from grok_core.network.loss import Performance
+from grok_core.models.network import Network, takes_network
 from grok_core.runs.run import Run, takes_run
+from grok_core.tasks.loss import Performance
 
 
 @dataclass(frozen=True, eq=False)

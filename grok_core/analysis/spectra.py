@@ -13,8 +13,8 @@ from torch import Tensor
 
 from grok_core.arguments import Integers, real_tensor, whole_number, whole_numbers
 from grok_core.errors import GrokError
-from grok_core.fourier import Basis
-from grok_core.network.evaluation import Network, takes_network
+from grok_core.models.network import Network, takes_network
+from grok_core.tasks.fourier import Basis
 
 # A frequency stands out when its norm is at least this share of the largest.
 WEIGHT_THRESHOLD = 0.25

@@ -16,9 +16,9 @@ from grok_core.arguments import (
     listed,
 )
 from grok_core.errors import GrokError
-from grok_core.fourier import COS
-from grok_core.network.evaluation import Network, takes_network
-from grok_core.network.model import forward
+from grok_core.models.folding import forward
+from grok_core.models.network import Network, takes_network
+from grok_core.tasks.fourier import COS
 
 
 @dataclass(frozen=True, eq=False)

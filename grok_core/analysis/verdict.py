@@ -22,8 +22,8 @@ from grok_core.analysis.filters import (
 from grok_core.analysis.patching import Patching
 from grok_core.analysis.spectra import neuron_logit_spectrum
 from grok_core.arguments import random_seed, seeded_generator
-from grok_core.network.evaluation import FEWEST_TEST_PAIRS, LEARNED, Network
-from grok_core.runs.record import percent
+from grok_core.models.network import FEWEST_TEST_PAIRS, Network
+from grok_core.percent import LEARNED, percent
 
 _NONE_NEEDED = "No frequency is needed: removing one never doubles the loss."
 _DESCRIPTION = "A description, not a claim."

@@ -14,11 +14,11 @@ from torch import Tensor
 
 from grok_core.arguments import random_seed, real_number, set_fields, whole_number
 from grok_core.errors import GrokError
-from grok_core.files import write_atomically
 from grok_core.lm.hub import ADAPTER_CONFIG, ADAPTER_WEIGHTS, GPT2
 from grok_core.lm.model_names import model_name
 from grok_core.lm.problems import Operation, checked_operation
-from grok_core.runs.tensor_files import read_tensors, write_tensors
+from grok_core.storage.files import write_atomically
+from grok_core.storage.tensor_files import read_tensors, write_tensors
 
 FORMAT_VERSION = 1
 RECORD_FILE = "finetune.json"

@@ -9,26 +9,26 @@ from pathlib import Path
 
 import torch
 
+from grok_core.arguments import user_path
 from grok_core.errors import GrokError
-from grok_core.files import user_path
+from grok_core.lm.error_counts import ErrorCounts
 from grok_core.lm.replies import answer_in, readings
-from grok_core.lm.tally import Tally
 
 MOST_MEGABYTES = 10
 COLUMNS = ["a", "b", "answer"]
 _BAD_OPERAND = "a or b is no whole number, or may have thousands or decimals"
 
 
-def read_answers(path: str | Path) -> Tally:
+def read_answers(path: str | Path) -> ErrorCounts:
     """Score the answers in a CSV file. `unclear` lists the lines of rows that were set aside."""
     try:
         with user_path(path).open("rb") as file:
-            return tally_answers(file.read(MOST_MEGABYTES * 2**20 + 1))
+            return count_errors(file.read(MOST_MEGABYTES * 2**20 + 1))
     except OSError as error:
         raise GrokError(f"{path} cannot be read: {error.strerror}.") from error
 
 
-def tally_answers(content: bytes) -> Tally:
+def count_errors(content: bytes) -> ErrorCounts:
     """Score the answers in a CSV file's bytes."""
     if len(content) > MOST_MEGABYTES * 2**20:
         raise GrokError(f"The file is larger than the limit of {MOST_MEGABYTES} MB.")
@@ -51,7 +51,7 @@ def tally_answers(content: bytes) -> Tally:
         elif said is not None:
             errors.append(said - sum([*a, *b]))
     unreadable = len(rows) - len(errors) - len(unclear)
-    return Tally(torch.tensor(errors, dtype=torch.long), unreadable, tuple(unclear.items()))
+    return ErrorCounts(torch.tensor(errors, dtype=torch.long), unreadable, tuple(unclear.items()))
 
 
 def _table(text: str) -> dict[int, list[str]]:

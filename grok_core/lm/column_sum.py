@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from grok_core.lm.error_counts import ErrorCounts
 from grok_core.lm.problems import Problems
-from grok_core.lm.tally import Tally
 
 
 @dataclass(frozen=True)
@@ -44,8 +44,8 @@ class ColumnSum:
         return (2 * math.pi / period * offsets).cos()
 
 
-def split_by_carry(problems: Problems, tally: Tally) -> tuple[Tally, Tally]:
+def split_by_carry(problems: Problems, tally: ErrorCounts) -> tuple[ErrorCounts, ErrorCounts]:
     """Split the tally of `problems` into the sums with a carry in any column, and the others."""
     a, b = problems.a, problems.b
     carries = (a % 10 + b % 10 >= 10) | (a % 100 + b % 100 >= 100)
-    return Tally(tally.errors[carries]), Tally(tally.errors[~carries])
+    return ErrorCounts(tally.errors[carries]), ErrorCounts(tally.errors[~carries])

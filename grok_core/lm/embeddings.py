@@ -15,16 +15,15 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from grok_core.analysis.spectra import Spectrum
-from grok_core.arguments import one_of, real_number, seeded_generator, whole_number
+from grok_core.arguments import one_of, real_number, seeded_generator, user_path, whole_number
 from grok_core.errors import GrokError
-from grok_core.files import user_path
 from grok_core.lm.download import OnDownload
 from grok_core.lm.hub import GPT2, Source
 from grok_core.lm.model_names import model_name
 from grok_core.lm.periods import Periods
 from grok_core.lm.tokens import NumberTokens
-from grok_core.runs.catalogue import BUNDLED_RUNS
-from grok_core.runs.tensor_files import read_tensors
+from grok_core.storage.catalogue import BUNDLED_RUNS
+from grok_core.storage.tensor_files import read_tensors
 
 BUNDLED_MODELS = frozendict(
     {

@@ -17,13 +17,13 @@ from torch import Tensor
 
 from grok_core.arguments import listed, one_of, random_seed, seeded_generator
 from grok_core.errors import GrokError
-from grok_core.fourier import COS
 from grok_core.lm.anatomy import MODULES, Edit
+from grok_core.lm.error_counts import ErrorCounts, Shift
 from grok_core.lm.model import LanguageModel, OnProgress, require_model, require_problems
 from grok_core.lm.periods import BANDS as BANDS
 from grok_core.lm.problems import Problems
-from grok_core.lm.tally import Shift, Tally
 from grok_core.subspace import project, random_like, span
+from grok_core.tasks.fourier import COS
 
 MODULE_CHOICES = (*MODULES, "both")
 
@@ -33,9 +33,9 @@ class Filtered:
     band: str
     modules: str
     rank: int
-    unfiltered: Tally
-    filtered: Tally
-    control: Tally
+    unfiltered: ErrorCounts
+    filtered: ErrorCounts
+    control: ErrorCounts
 
     def summary(self) -> dict[str, object]:
         return {
@@ -90,11 +90,16 @@ def single_pass(
     name, others = f"all but period {periods.period(kept):.4g}", periods.all_but(kept)
     logits, rows = _table(model, problems, {name: others}, modules, literal, seed, on_progress)
 
-    def read_from(frequency: int) -> Tally:
+    def read_from(frequency: int) -> ErrorCounts:
         waves = periods.basis.waves_of([frequency])[0, COS:]
-        return Tally(project(logits[:, : periods.length], waves).argmax(-1) - problems.answers)
+        return ErrorCounts(
+            project(logits[:, : periods.length], waves).argmax(-1) - problems.answers
+        )
 
-    own, control = Tally(logits.argmax(-1) - problems.answers), random.Random(seed).choice(others)
+    own, control = (
+        ErrorCounts(logits.argmax(-1) - problems.answers),
+        random.Random(seed).choice(others),
+    )
     return (Filtered(name, "output", 0, own, read_from(kept), read_from(control)), *rows)
 
 
@@ -200,7 +205,7 @@ def _table(
     tests = conditions(model, bands, modules, seed)
     logits = filtered_logits(model, problems, tests, literal, on_progress)
     said = logits.argmax(-1)
-    unfiltered, *tallies = (Tally(column - problems.answers) for column in said.T)
+    unfiltered, *tallies = (ErrorCounts(column - problems.answers) for column in said.T)
     cells = [(band, choice) for band in bands for choice in modules]
     return logits[:, 0], tuple(
         Filtered(band, choice, len(test.removed), unfiltered, filtered, control)

@@ -16,8 +16,9 @@ import torch.nn.functional as F
 from torch import Tensor
 lazy import peft
 
+from grok_core.arguments import user_path
+from grok_core.devices import require_device, tuned_cpu
 from grok_core.errors import GrokError, NeedsArgument
-from grok_core.files import user_path
 from grok_core.lm import adapter_folder
 from grok_core.lm.adapter_folder import RECORD_FILE, FinetuneRecord, FinetuneSettings
 from grok_core.lm.download import OnDownload
@@ -26,8 +27,7 @@ from grok_core.lm.model import LanguageModel, OnProgress, load_model, require_pr
 from grok_core.lm.model_names import ModelName
 from grok_core.lm.muon import Muon
 from grok_core.lm.problems import PHRASINGS, Problems, pairs_in
-from grok_core.runs.folder import claimed
-from grok_core.training.learner import require_device, tuned_cpu
+from grok_core.storage.folder import claimed
 
 _SUMS_PER_A = 6  # they share the tokens up to b. More would be faster, but make a batch less varied
 _WARM_UP_STEPS = 20

@@ -19,13 +19,13 @@ lazy import transformers
 lazy from transformers.activations import NewGELUActivation
 lazy from transformers.utils import logging
 
+from grok_core.arguments import user_path
 from grok_core.errors import GrokError, one_line
-from grok_core.files import user_path
 from grok_core.lm.download import DownloadError as DownloadError
 from grok_core.lm.download import OnDownload, download
 from grok_core.lm.merging import adapter_shapes, merge_adapter
 from grok_core.lm.model_names import ModelName
-from grok_core.runs.catalogue import BUNDLED_RUNS
+from grok_core.storage.catalogue import BUNDLED_RUNS
 
 GPT2 = "openai-community/gpt2"
 BUNDLED_ADAPTER = "gpt2-addition"

@@ -10,11 +10,11 @@ import torch
 from torch import Tensor
 
 from grok_core.arguments import whole_number
-from grok_core.fourier import COS
 from grok_core.lm.anatomy import MODULES, Activations
 from grok_core.lm.model import LanguageModel, OnProgress, require_model, require_problems
 from grok_core.lm.periods import Periods
 from grok_core.lm.problems import Problems
+from grok_core.tasks.fourier import COS
 
 DISTANCES = (0, 2, 10)
 

@@ -15,6 +15,7 @@ import torch
 from torch import Tensor
 
 from grok_core.arguments import whole_number
+from grok_core.devices import require_device
 from grok_core.errors import GrokError
 from grok_core.lm.adapter_folder import recorded_operation
 from grok_core.lm.anatomy import Anatomy
@@ -32,7 +33,6 @@ from grok_core.lm.problems import (
 )
 from grok_core.lm.tokens import NumberTokens
 from grok_core.lm.tree import Tree, trees
-from grok_core.training.learner import require_device
 
 OnProgress = Callable[[float], None]  # the share that is done
 

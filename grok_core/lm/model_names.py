@@ -7,8 +7,8 @@ from urllib.parse import parse_qs, quote, unquote, urlsplit
 
 lazy from huggingface_hub import constants
 
+from grok_core.arguments import user_path
 from grok_core.errors import GrokError
-from grok_core.files import user_path
 
 _HOSTS = ("huggingface.co", "www.huggingface.co", "hf.co")
 _SCHEME = re.compile(r"[a-z][a-z0-9+.-]*://", re.IGNORECASE)

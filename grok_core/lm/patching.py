@@ -13,10 +13,10 @@ from torch import Tensor
 
 from grok_core.arguments import real_tensor, seeded_generator, whole_number
 from grok_core.errors import GrokError
+from grok_core.lm.error_counts import Shift
 from grok_core.lm.model import LanguageModel, OnProgress, require_model, require_problems
 from grok_core.lm.periods import Periods
 from grok_core.lm.problems import Problems, pairs_in
-from grok_core.lm.tally import Shift
 from grok_core.subspace import project, project_in_turn, random_like, span
 
 NEAR = 10  # an answer within this of a sum has its size

@@ -14,7 +14,7 @@ from torch import Tensor
 from grok_core.analysis.spectra import Spectrum
 from grok_core.arguments import one_of, real_number, whole_number
 from grok_core.errors import GrokError
-from grok_core.fourier import COS, Basis
+from grok_core.tasks.fourier import COS, Basis
 
 BANDS = ("low", "high", "digits")
 

@@ -16,12 +16,12 @@ from torch import Tensor, nn
 
 from grok_core.analysis.spectra import Spectrum
 from grok_core.arguments import whole_number
+from grok_core.devices import require_device, tuned_cpu
 from grok_core.errors import GrokError
 from grok_core.lm.embeddings import NumberEmbeddings
+from grok_core.lm.error_counts import ErrorCounts
 from grok_core.lm.model import OnProgress
 from grok_core.lm.problems import LARGEST_OPERAND, pairs_in
-from grok_core.lm.tally import Tally
-from grok_core.training.learner import require_device, tuned_cpu
 
 Start = Literal["scratch", "pretrained", "shuffled"]
 
@@ -40,7 +40,7 @@ class SmallRun:
     seed: int
     train_loss: Tensor  # [epoch]: the mean over its batches
     validation_accuracy: Tensor  # [epoch]
-    test: Tally
+    test: ErrorCounts
     spectrum: Spectrum  # of the embeddings at the end
 
 
@@ -147,8 +147,8 @@ def _train(
     )
 
     @torch.no_grad()
-    def tally(pairs: Tensor) -> Tally:
-        return Tally((network(pairs).argmax(1) - pairs.sum(1)).cpu())
+    def tally(pairs: Tensor) -> ErrorCounts:
+        return ErrorCounts((network(pairs).argmax(1) - pairs.sum(1)).cpu())
 
     losses, accuracies = [], []
     for epoch in range(epochs):

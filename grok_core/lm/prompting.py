@@ -12,14 +12,14 @@ from typing import Any
 import torch
 
 from grok_core.arguments import seeded_generator, whole_number
+from grok_core.devices import require_device
 from grok_core.errors import GrokError
 from grok_core.lm.download import OnDownload
+from grok_core.lm.error_counts import ErrorCounts
 from grok_core.lm.hub import Source
 from grok_core.lm.model import OnProgress
 from grok_core.lm.model_names import model_name
 from grok_core.lm.problems import pairs_in
-from grok_core.lm.tally import Tally
-from grok_core.training.learner import require_device
 
 MOST_EXAMPLES = 32
 _SUMS_PER_DRAW = 25  # they share their examples, which are then computed once
@@ -32,7 +32,7 @@ _UNFINISHED = re.compile(r" *-?([0-9]+[.,]?)?")
 class Prompted:
     name: str
     examples: int
-    tally: Tally
+    tally: ErrorCounts
 
 
 def prompted_errors(
@@ -65,7 +65,7 @@ def prompted_errors(
                 errors.append(int(number[1]) - truth)
         if on_progress:
             on_progress(min(1, (done + 1) * _SUMS_PER_DRAW / len(asked)))
-    tally = Tally(torch.tensor(errors, dtype=torch.long), len(asked) - len(errors))
+    tally = ErrorCounts(torch.tensor(errors, dtype=torch.long), len(asked) - len(errors))
     return Prompted(model_name(name), examples, tally)
 
 

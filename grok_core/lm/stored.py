@@ -4,14 +4,14 @@ from functools import cache
 from typing import Any
 
 from grok_core.analysis.spectra import Spectrum
+from grok_core.lm.error_counts import ErrorCounts, Shift
 from grok_core.lm.filters import Filtered
 from grok_core.lm.lens import Inside, Survey
 from grok_core.lm.patching import DigitPatching
 from grok_core.lm.pretraining import SmallRun
 from grok_core.lm.problems import LARGEST_OPERAND, Problems, split
 from grok_core.lm.prompting import Prompted
-from grok_core.lm.tally import Shift, Tally
-from grok_core.runs.stored_results import read_result
+from grok_core.storage.stored_results import read_result
 
 A, B, REPLACEMENT = 79, 63, 172  # the pages open with this held-out sum, which shows both failures
 PROMPTS = 1200
@@ -25,7 +25,7 @@ PROMPTED_MODELS = frozendict(
     }
 )
 
-_KINDS = (DigitPatching, Filtered, Inside, Prompted, Shift, SmallRun, Spectrum, Survey, Tally)
+_KINDS = (DigitPatching, Filtered, Inside, Prompted, Shift, SmallRun, Spectrum, Survey, ErrorCounts)
 
 
 @cache

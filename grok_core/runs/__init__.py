@@ -1,1 +1,1 @@
-"""Runs on disk: reading them, saving them as they train, and other tools' checkpoints."""
+"""What a run is: its settings, its record and its steps. Nothing here touches a file."""

@@ -8,8 +8,9 @@ from typing import Literal
 from pydantic import TypeAdapter, ValidationError
 
 from grok_core.errors import GrokError
-from grok_core.network.evaluation import FEWEST_TEST_PAIRS, LEARNED
-from grok_core.training.recipes import Settings
+from grok_core.models.network import FEWEST_TEST_PAIRS
+from grok_core.percent import LEARNED, percent
+from grok_core.runs.settings import Settings
 
 FORMAT_VERSION = 1
 RECORD_FILE = "run.json"
@@ -120,12 +121,3 @@ class Record:
 
 
 _RECORD = TypeAdapter(Record)
-
-
-def percent(share: float, decimals: int = 1) -> str:
-    """Never rounds up to a perfect score or to the mark that counts as learned."""
-    text = f"{100 * share:.{decimals}f}"
-    for mark in (LEARNED, 1.0):
-        if share < mark <= float(text) / 100:
-            text = f"{100 * mark - 0.1**decimals:.{decimals}f}"
-    return f"{float(text):g} %"

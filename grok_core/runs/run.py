@@ -8,10 +8,10 @@ from torch import Tensor
 
 from grok_core.arguments import takes, whole_number
 from grok_core.errors import GrokError
-from grok_core.network.evaluation import Network
-from grok_core.network.task import Task
-from grok_core.network.weights import Weights
+from grok_core.models.network import Network
+from grok_core.models.weights import Weights
 from grok_core.runs.record import Record
+from grok_core.tasks.task import Task
 
 # Each has one value per logged step. The two step norms belong to the update that led to the step.
 CURVES = (

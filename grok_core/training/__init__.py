@@ -1,1 +1,1 @@
-"""Recipes, hand-derived gradients and the training loop."""
+"""The optimizer, the training loop, sweeps, and the recorder for a user's own loop."""

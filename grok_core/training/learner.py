@@ -1,19 +1,16 @@
 """A network in training, in memory: its weights, its optimizer, and its scores on both sets."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-
 import torch
 from torch import Tensor
 
-from grok_core.errors import GrokError
-from grok_core.network.evaluation import LEARNED, is_grokked
-from grok_core.network.loss import Performance, Scores, score_in_place
-from grok_core.network.model import BATCH_SIZE, look_up, table_rows
-from grok_core.network.weights import Weights
-from grok_core.training.gradients import FullBatchGradient
+from grok_core.models.folded_gradient import FullBatchGradient
+from grok_core.models.folding import BATCH_SIZE, look_up, table_rows
+from grok_core.models.network import is_grokked
+from grok_core.models.weights import Weights
+from grok_core.percent import LEARNED
+from grok_core.runs.settings import Settings
+from grok_core.tasks.loss import Performance, Scores, score_in_place
 from grok_core.training.optimizer import AdamW
-from grok_core.training.recipes import Settings
 
 
 class Learner:
@@ -84,23 +81,3 @@ class Learner:
                 for r, right in batches
             ]
         )
-
-
-def require_device(name: str) -> None:
-    try:
-        torch.ones(1, device=name).item()
-    except (RuntimeError, AssertionError, ImportError, NotImplementedError, TypeError) as error:
-        raise GrokError(f"The device {name!r} is not available here. Try cpu.") from error
-
-
-@contextmanager
-def tuned_cpu() -> Iterator[None]:
-    """Two settings that change speed and no result. Enter before this thread first uses torch."""
-    # Once glibc has freed a block this large, it reuses smaller ones and maps no fresh pages.
-    torch.empty(31 * 2**20, dtype=torch.uint8)
-    # Decay drives unused weights below 1e-38, where arithmetic is many times slower.
-    torch.set_flush_denormal(True)
-    try:
-        yield
-    finally:
-        torch.set_flush_denormal(False)

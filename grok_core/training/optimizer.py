@@ -1,19 +1,11 @@
 """AdamW on one flat vector, with the sizes of its two moves on view."""
 
-from dataclasses import dataclass
-
 import torch
 from torch import Tensor
 from torch.optim.adamw import adamw
 
-from grok_core.network.weights import Weights
-
-
-@dataclass(frozen=True)
-class Rates:
-    lr: float
-    weight_decay: float
-    betas: tuple[float, float]
+from grok_core.models.weights import Weights
+from grok_core.runs.settings import Rates
 
 
 class AdamW:

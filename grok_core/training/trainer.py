@@ -8,16 +8,16 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from grok_core.arguments import takes
+from grok_core.arguments import takes, user_path
+from grok_core.devices import require_device, tuned_cpu
 from grok_core.errors import GrokError, NeedsArgument
-from grok_core.files import user_path
-from grok_core.network.evaluation import LEARNED
-from grok_core.network.weights import Weights
-from grok_core.runs import folder as folders
+from grok_core.models.weights import Weights
+from grok_core.percent import LEARNED
 from grok_core.runs.record import Record
 from grok_core.runs.run import CURVES
-from grok_core.training.learner import Learner, require_device, tuned_cpu
-from grok_core.training.recipes import Settings
+from grok_core.runs.settings import Settings
+from grok_core.storage import folder as folders
+from grok_core.training.learner import Learner
 
 # No loss spike comes near this, and the weights are still far from overflowing.
 _DIVERGED_LOSS = 1e6

@@ -1,0 +1,1 @@
+"""What visitors share: queues, the run store, caches, limits and the host's resources."""

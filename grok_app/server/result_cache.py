@@ -1,0 +1,259 @@
+"""Analyses, computed once and shared by all visitors. Every cache is bounded by size."""
+
+import threading
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from functools import partial, wraps
+from pathlib import Path
+from typing import Any, cast
+
+from cachetools import LRUCache, cached
+from torch import Tensor
+
+import grok_core as grok
+from grok_app.server import cores, run_store
+from grok_app.server.work_queue import CHECKPOINTS, WHOLE_RUNS, WorkQueue, current_work
+from grok_core import Network, Run
+from grok_core.analysis import filters
+from grok_core.analysis.ablations import CircuitAblations
+from grok_core.analysis.chance import guessing_on_cycle, median_draw
+from grok_core.analysis.clock_or_pizza import ClockOrPizza
+from grok_core.analysis.clusters import ClusterAblation, Clusters, Part, ablation_with_control
+from grok_core.analysis.filters import FilterControls, KeyFilters
+from grok_core.analysis.heads import Head
+from grok_core.analysis.outcome import Outcome
+from grok_core.analysis.patching import Operand, Patching
+from grok_core.analysis.progress import ProgressMeasures, spread_steps
+from grok_core.analysis.readout import ReadOff
+from grok_core.analysis.report import Evidence
+from grok_core.analysis.spectra import Circle, Spectrum
+from grok_core.analysis.verdict import Verdict
+from grok_core.lm.embeddings import BUNDLED_MODELS, NumberEmbeddings, number_embeddings
+from grok_core.storage.folder import saved_at
+from grok_core.storage.stored_results import read_result
+from grok_core.tasks.loss import Performance, Scores
+
+_MEGABYTE = 2**20
+_MEASURED_STEPS = 100
+_OWN_FILTER_DRAWS = 5  # few, since the visitor waits for them after every click
+
+
+def _kept[F: Callable[..., Any]](
+    capacity: int, size: Callable[[Any], int] = lambda _: 1, line: WorkQueue = CHECKPOINTS
+) -> Callable[[F], F]:
+    """A result larger than the whole cache still stays, alone, until the next one comes."""
+    cache: LRUCache[Any, Any] = LRUCache(capacity, lambda result: min(size(result), capacity))
+    lock = threading.Lock()
+
+    def decorate(compute: F) -> F:
+        remembered = cached(cache, _key, lock)(compute)
+
+        def work(*args: Any) -> Any:
+            if line is CHECKPOINTS and isinstance(args[0], Checkpoint):
+                cores.leave_one_free(args[0].run.task.p)
+            return remembered(*args)
+
+        @wraps(compute)
+        def result(*args: Any) -> Any:
+            with lock:
+                if (key := _key(*args)) in cache:
+                    return cache[key]
+            return line.result((compute, key), lambda _: work(*args))
+
+        return cast("F", result)
+
+    return decorate
+
+
+def _key(*args: Any) -> tuple[Any, ...]:
+    """Without the run itself, which may hold a whole uploaded file."""
+    return tuple((a.source, a.step, a.saved) if isinstance(a, Checkpoint) else a for a in args)
+
+
+def open_run(folder: Path) -> Run:
+    run_store.note_opened(folder)
+    return _run(folder, saved_at(folder))[0]
+
+
+@_kept(160 * _MEGABYTE, lambda opened: opened[1])
+def _run(folder: Path, saved: int | None) -> tuple[Run, int]:
+    """With its size. An uploaded file may be read whole, but one alone never fills the cache."""
+    run = grok.open_run(folder)
+    file_size = 0 if run.record else sum(file.stat().st_size for file in folder.iterdir())
+    return run, min(file_size, 100 * _MEGABYTE) + _MEGABYTE
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """One step of one run."""
+
+    folder: Path
+    step: int
+    saved: int | None  # a folder may be emptied and used again
+    source: Hashable
+    run: Run
+
+    @classmethod
+    def of(cls, folder: Path, run: Run, step: int) -> Checkpoint:
+        return cls(folder, step, saved_at(folder, step), run_store.source_of(folder), run)
+
+    @property
+    def last(self) -> Checkpoint:
+        return Checkpoint.of(self.folder, self.run, self.run.steps[-1])
+
+
+@dataclass(frozen=True, eq=False)
+class Overview:
+    """What every page needs of a checkpoint. It is small, so a whole run's worth stays cached."""
+
+    scores: Scores
+    grokked: bool
+    key_frequencies: tuple[int, ...]
+    embedding_spectrum: Spectrum
+    chance: Performance  # of a filter or an ablation of waves
+
+
+def last_checkpoint(folder: Path) -> Checkpoint:
+    run = open_run(folder)
+    return Checkpoint.of(folder, run, run.steps[-1])
+
+
+def _network_bytes(network: Network) -> int:
+    return 4 * network.task.p**3 + sum(w.nbytes for w in network.weights.tensors().values())
+
+
+@_kept(48 * _MEGABYTE, _network_bytes)
+def network(at: Checkpoint) -> Network:
+    found = at.run.at(at.step)
+    _ = found.scores  # now, in line, and not later in a visitor's own thread
+    return found
+
+
+@_kept(16 * _MEGABYTE, lambda overview: 5 * overview.scores.correct.numel() + 8192)
+def overview(at: Checkpoint) -> Overview:
+    net = network(at)
+    return Overview(
+        net.scores,
+        net.grokked,
+        grok.key_frequencies(net),
+        grok.embedding_spectrum(net),
+        guessing_on_cycle(net),
+    )
+
+
+@_kept(128)
+def circle(at: Checkpoint, frequency: int) -> Circle:
+    return grok.embedding_circle(network(at), frequency)
+
+
+@_kept(32)
+def logit_spectrum(at: Checkpoint) -> Tensor:
+    return grok.spectrum_2d(network(at), network(at).logits)
+
+
+@_kept(128)
+def key_filters(at: Checkpoint) -> KeyFilters:
+    return filters.key_filters(network(at))
+
+
+@_kept(128)
+def filter_controls(at: Checkpoint) -> FilterControls:
+    return filters.filter_controls(network(at), key_filters(at).key_frequencies)
+
+
+@_kept(8 * _MEGABYTE, lambda found: 5 * found[0].correct.numel())
+def own_filter(
+    at: Checkpoint, frequencies: tuple[int, ...], keep: bool, drop_constant: bool
+) -> tuple[Scores, Performance | None]:
+    """Keep or remove frequencies. Also return the median draw of the control, if there is one."""
+    only = partial(grok.keep_frequencies, drop_constant=drop_constant)
+    apply = only if keep else grok.remove_frequencies
+    draws = filters.with_others(apply, network(at), frequencies, draws=_OWN_FILTER_DRAWS)
+    return apply(network(at), frequencies), median_draw(draws) if draws else None
+
+
+@_kept(8 * _MEGABYTE, lambda found: found.idealised.coefficients.nbytes + 2**16)
+def clusters(at: Checkpoint) -> Clusters:
+    return grok.neuron_clusters(network(at))
+
+
+@_kept(128)
+def cluster_ablation(at: Checkpoint) -> ClusterAblation:
+    return grok.cluster_ablation(network(at), clusters(at))
+
+
+@_kept(8 * _MEGABYTE, lambda found: 5 * found[0].correct.numel())
+def without_clusters(at: Checkpoint, parts: frozenset[Part]) -> tuple[Scores, Performance | None]:
+    return ablation_with_control(network(at), clusters(at), set(parts))
+
+
+@_kept(128)
+def patching(at: Checkpoint, frequencies: tuple[int, ...], operand: Operand) -> Patching:
+    return grok.patching(network(at), frequencies, operand)
+
+
+@_kept(16 * _MEGABYTE, lambda heads: sum(3 * head.to_a.nbytes for head in heads))
+def heads(at: Checkpoint) -> tuple[Head, ...]:
+    return grok.attention_heads(network(at))
+
+
+@_kept(128)
+def readout(at: Checkpoint, frequencies: tuple[int, ...]) -> tuple[float, dict[int, ReadOff]]:
+    return grok.logit_fit(network(at), frequencies), grok.read_off(network(at), frequencies)
+
+
+@_kept(128)
+def ablations(at: Checkpoint, frequencies: tuple[int, ...]) -> CircuitAblations:
+    return grok.circuit_ablations(network(at), frequencies)
+
+
+@_kept(128)
+def clock_or_pizza(at: Checkpoint) -> ClockOrPizza:
+    return grok.clock_or_pizza(network(at))
+
+
+def evidence(at: Checkpoint) -> Evidence:
+    return Evidence(at.step, network(at), key_filters(at), clusters(at), _needed_patching(at))
+
+
+@_kept(128)
+def verdict(at: Checkpoint) -> Verdict:
+    return evidence(at).verdict
+
+
+@_kept(128)
+def _needed_patching(at: Checkpoint) -> Patching | None:
+    needed = key_filters(at).needed_frequencies
+    return grok.patching(network(at), needed, per_frequency=False) if needed else None
+
+
+@_kept(64)
+def outcome(last: Checkpoint) -> Outcome:
+    if run_store.is_bundled(last.folder):
+        return read_result(f"outcome-{last.folder.name}", [Outcome, ClockOrPizza])
+    return grok.outcome(network(last))
+
+
+def progress(last: Checkpoint) -> ProgressMeasures:
+    return _stored_progress(last) if run_store.is_bundled(last.folder) else _measured_progress(last)
+
+
+@_kept(64)
+def _stored_progress(last: Checkpoint) -> ProgressMeasures:
+    return read_result(f"progress-{last.folder.name}", [ProgressMeasures])
+
+
+@_kept(64, line=WHOLE_RUNS)
+def _measured_progress(last: Checkpoint) -> ProgressMeasures:
+    show = partial(current_work().on_progress, stage="Measuring every checkpoint")
+    return grok.progress_measures(last.run, spread_steps(last.run, _MEASURED_STEPS), show)
+
+
+@_kept(len(BUNDLED_MODELS))
+def bundled_embeddings(name: str) -> tuple[NumberEmbeddings, NumberEmbeddings]:
+    return with_control(number_embeddings(name))
+
+
+def with_control(embeddings: NumberEmbeddings) -> tuple[NumberEmbeddings, NumberEmbeddings]:
+    """Both keep what has been computed from them."""
+    return embeddings, embeddings.shuffled()

@@ -1,0 +1,184 @@
+"""Training in the background. Jobs take turns, since one alone keeps every core busy.
+
+A run resumes exactly, so a long one can be saved and sent to the back. And equal settings give
+equal runs, so a class that presses the same button waits for one run, of which each gets a copy.
+"""
+
+import atexit
+import logging
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from grok_app.server import access, cores, run_store
+from grok_core import GrokError, Network, Settings, embedding_spectrum, train
+from grok_core.analysis.spectra import Spectrum
+from grok_core.storage.folder import holds_run
+from grok_core.training.trainer import Progress
+
+SECONDS_PER_TURN = 20.0  # of a core's time, so that a quick run fits even on a busy host
+SECONDS_WITHOUT_A_TAB = 10.0  # enough for a refresh
+
+
+@dataclass(eq=False)
+class Job:
+    settings: Settings
+    folder: Path
+    trusted: bool
+    # A run that was already there may have been uploaded, so it stands in for nobody else's.
+    from_the_start: bool
+    tabs: dict[str, Callable[[], bool]] = field(default_factory=dict)  # whether each is still open
+    stop: threading.Event = field(default_factory=threading.Event)
+    latest: tuple[Progress, Spectrum] | None = None
+    error: str | None = None
+    seconds: float = 0.0
+    seen_at: float = field(default_factory=time.monotonic)
+
+    def is_wanted(self) -> bool:
+        if self.trusted or any(is_open() for is_open in list(self.tabs.values())):
+            self.seen_at = time.monotonic()
+        in_time = self.trusted or self.seconds < 60 * access.PUBLIC_MINUTES_PER_JOB
+        watched = time.monotonic() - self.seen_at < SECONDS_WITHOUT_A_TAB
+        return in_time and watched and not self.stop.is_set()
+
+    def can_follow(self, other: Job) -> bool:
+        """Whether `other` is making the very run that this job would."""
+        return (
+            self.from_the_start
+            and other.from_the_start
+            and not (self.trusted or other.trusted)
+            and self.settings == other.settings
+            and self.step <= other.step
+        )
+
+    def follow(self, other: Job) -> bool:
+        """Take a copy of the other's run if it can, or else it will have to train for itself."""
+        saved = other.latest[0].record.checkpoints[-1] if other.latest and not other.error else -1
+        if not (
+            self.can_follow(other)
+            and self.step <= saved
+            and run_store.mirror(other.folder, self.folder)
+        ):
+            return False
+        self.latest = other.latest
+        return True
+
+    @property
+    def step(self) -> int:
+        return self.latest[0].record.steps if self.latest else 0
+
+    def take_turn(self, others_wait: Callable[[], bool]) -> bool:
+        """Returns whether it has come to its end."""
+        started, worked, before = time.monotonic(), time.thread_time(), self.seconds
+
+        def should_stop() -> bool:
+            self.seconds = before + time.monotonic() - started
+            turn = time.thread_time() - worked
+            return (others_wait() and turn > SECONDS_PER_TURN) or not self.is_wanted()
+
+        try:
+            run_store.clear_out()
+            record = train(
+                self.settings,
+                self.folder,
+                resume=True,
+                on_progress=self._note,
+                should_stop=should_stop,
+            )
+        except GrokError as error:
+            self.error = str(error)
+        except Exception as error:  # the next visitor's job must still run
+            logging.getLogger(__name__).exception("Training failed")
+            self.error = f"Training failed with {type(error).__name__}. The server's log says more."
+        else:
+            return record.status != "unfinished"
+        return True
+
+    def _note(self, progress: Progress) -> None:
+        self.latest = progress, embedding_spectrum(Network(progress.weights, self.settings.task))
+
+
+class Queue:
+    def __init__(self) -> None:
+        self._jobs: list[Job] = []  # the first one is running
+        self._changed = threading.Condition()
+
+    def __len__(self) -> int:
+        return len(self._jobs)
+
+    def submit(self, settings: Settings, folder: Path) -> Job:
+        """Train into `folder`, or go on with the run that is there."""
+        trusted = access.is_trusted()
+        if not trusted and (reason := access.refusal(vars(settings))):
+            raise GrokError(reason)
+        with self._changed:
+            if job := self.find(folder.name):
+                return job
+            if not trusted and len(self._jobs) > access.PUBLIC_WAITING_JOBS:
+                raise GrokError("Too many runs are waiting to train. Try again in a minute.")
+            job = Job(settings, folder, trusted, from_the_start=not holds_run(folder))
+            self._jobs.append(job)
+            if len(self._jobs) == 1:
+                threading.Thread(target=self._work, name="training", daemon=True).start()
+                atexit.unregister(self.save_and_stop)
+                atexit.register(self.save_and_stop)  # late, so that it runs before any clean-up
+        return job
+
+    def find(self, name: str) -> Job | None:
+        """The job for the run of this name. A stranger never finds a trusted user's."""
+        wanted = name, access.is_trusted()
+        with self._changed:
+            return next((j for j in self._jobs if (j.folder.name, j.trusted) == wanted), None)
+
+    def owned_by(self, visitor: str) -> list[Job]:
+        """List the jobs of the visitor with this secret."""
+        with self._changed:
+            return [job for job in self._jobs if run_store.is_owner(job.folder, visitor)]
+
+    def standing(self, job: Job) -> tuple[int, Job]:
+        """How many turns come before this job's, and the job whose turn that is."""
+        with self._changed:
+            leaders: list[Job] = []
+            for other in self._jobs:
+                if other is job or job.can_follow(other):
+                    return len(leaders), other
+                if not any(map(other.can_follow, leaders)):
+                    leaders.append(other)
+        return 0, job
+
+    def _others_wait(self) -> bool:
+        """Called between steps, when the running job's folder is at rest."""
+        with self._changed:
+            running, *waiting = self._jobs
+            for job in waiting:
+                if not job.is_wanted():
+                    job.follow(running)  # it keeps what its visitor has watched
+                    self._jobs.remove(job)
+            return not all(job.can_follow(running) for job in self._jobs[1:])
+
+    def _work(self) -> None:
+        """Until the queue is empty. `lines.py` says why no idle thread stays."""
+        cores.use_all()
+        while True:
+            with self._changed:
+                job = self._jobs[0]
+            ended = job.take_turn(self._others_wait)
+            with self._changed:
+                served = [job, *(each for each in self._jobs[1:] if each.follow(job))]
+                others = [each for each in self._jobs if each not in served]
+                going_on = [*others, *([] if ended else served)]
+                self._jobs = [each for each in going_on if each.is_wanted()]
+                if not self._jobs:
+                    self._changed.notify_all()
+                    return
+
+    def save_and_stop(self) -> None:
+        with self._changed:
+            for job in self._jobs:
+                job.stop.set()
+            self._changed.wait_for(lambda: not self._jobs, timeout=30)
+
+
+QUEUE = Queue()

@@ -1,1 +1,0 @@
-"""Checkpoint files from other tools: reading them safely, and writing them."""

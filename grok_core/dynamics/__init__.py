@@ -1,1 +1,0 @@
-"""How a run changes as it trains: progress measures and phases."""

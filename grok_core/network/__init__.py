@@ -1,1 +1,0 @@
-"""The task, the one-layer transformer and its loss."""

@@ -1,0 +1,1 @@
+"""Runs on disk, and other tools' checkpoints in and out."""

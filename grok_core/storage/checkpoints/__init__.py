@@ -1,0 +1,1 @@
+"""Checkpoint files from other tools, read without running any code."""

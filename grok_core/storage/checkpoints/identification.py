@@ -1,0 +1,112 @@
+"""Which network a file holds: its operation, and whether its hidden settings are certain.
+
+The messages here complete "FILE cannot be opened: ...".
+"""
+
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from grok_core.arguments import in_words, one_of
+from grok_core.errors import GrokError, NeedsArgument
+from grok_core.models.folding import forward
+from grok_core.models.network import Network
+from grok_core.models.weights import Weights
+from grok_core.storage.checkpoints.config import HIDDEN
+from grok_core.storage.checkpoints.logs import Logs
+from grok_core.storage.checkpoints.operations import (
+    OPERATIONS,
+    accuracies,
+    matching_task,
+    sample_pairs,
+)
+from grok_core.storage.checkpoints.variants import LoggedLosses, better_variant
+from grok_core.tasks.task import Task
+
+OPERATION_FOUND = "The operation was found from its own answers."
+
+
+class NeedsConfig(NeedsArgument):
+    """A file that does not show settings which change what its weights compute."""
+
+    def __str__(self) -> str:
+        return f'{self.cause} Pass its config as config=, or config="usual" if it has those.'
+
+
+def needs_config(settings: list[str], hint: str = "") -> NeedsConfig:
+    cause = f"it does not say which {in_words(settings, 'or')} it has.{hint}"
+    return NeedsConfig(f"{cause} The usual choice is {_usual(settings)}", "config", "usual")
+
+
+@dataclass(frozen=True, eq=False)
+class Claims:
+    """What a file and its owner say about a network, beside its weights."""
+
+    operation: str | None
+    training_pairs: Tensor | None
+    unnamed: list[str]  # the hidden settings that no config names, which have their usual values
+    confirmed: bool  # the owner has said that they do
+    implied: bool  # the config is the model's own, and so implies it
+
+
+def identify(weights: Weights, logs: Logs, claims: Claims) -> tuple[Network, list[str], list[str]]:
+    """Return the network with its task, notes on how they are known, and warnings.
+
+    Unnamed settings that are neither confirmed nor implied must be shown by the logged losses.
+    Implied ones are still asked about where the answers or the losses point to others.
+    """
+    p, unnamed, notes, warnings = weights.p, claims.unnamed, [], []
+    a, b = sample_pairs(p)
+    logits, logged = forward(weights, a, b).logits, LoggedLosses.of(logs, claims.training_pairs)
+    shares = accuracies(logits, a, b, p)
+    best = max(shares, key=shares.__getitem__)
+    matching = matching_task(logits, a, b, p, claims.training_pairs)
+    hint = ""
+    if better := better_variant(weights, unnamed, shares[best]):
+        hint = (
+            f" It seems to have {better[0].name}, as it answers {better[1]} far better with that "
+            f"than with {_usual([better[0].setting])}."
+        )
+    named = claims.operation and one_of("A file's operation", claims.operation, OPERATIONS)
+    if (task := Task(p, named) if named else matching) is None:
+        # With a log, the operation comes first, since the log may then settle the rest.
+        if unnamed and not claims.confirmed and (better or not (claims.implied or logged)):
+            raise needs_config(unnamed, hint)
+        if better:
+            raise GrokError(f"its {better[0].setting} is not the usual one.{hint}")
+        raise NeedsArgument(
+            f"its answers match none of add, sub and mul: the closest, {best.operation}, has "
+            f"{100 * shares[best]:.0f} % of them. It may have learned another table, or have other "
+            "settings. If it is barely trained or has only memorised, name its operation",
+            "operation",
+            best.operation,
+        )
+
+    network = Network(weights, task)
+    if unnamed and not (claims.implied and not better and (not logged or logged.fit(network))):
+        reproduced, rival = logged.settle(network, unnamed) if logged else (False, None)
+        if rival and not reproduced:
+            hint = f" Its logged loss fits {rival.name}, and not the usual settings."
+        elif rival and not claims.confirmed:
+            hint = f" Its logged loss fits {rival.name} as well as the usual settings."
+        elif logged and not reproduced and not claims.implied:
+            hint = hint or " The usual settings do not reproduce its logged loss."
+        if reproduced and not rival:
+            notes.append(f"Its logged loss shows that it has {_usual(unnamed)}.")
+        elif claims.confirmed:
+            notes.append(f"As you confirmed, it is taken to have {_usual(unnamed)}.")
+            warnings += [hint.strip()] if hint else []
+        elif hint or not claims.implied:
+            raise needs_config(unnamed, hint)
+    if not named:
+        notes.append(OPERATION_FOUND)
+    elif matching is None:
+        share = 100 * shares.get(task, 0)
+        notes.append(f"The operation is as it was named. {share:.0f} % of its answers match it.")
+    elif matching != task:
+        warnings.append(f"Its answers match {matching}, and not the operation that you named.")
+    return network, notes, warnings
+
+
+def _usual(settings: list[str]) -> str:
+    return in_words([HIDDEN[setting][1] for setting in settings], "and")

@@ -1,0 +1,49 @@
+"""The operation that a network's own answers show."""
+
+import torch
+from torch import Tensor
+
+from grok_core.tasks.task import Task, smallest_factor
+
+OPERATIONS = ("add", "sub", "mul")
+_SAMPLE = 4096
+# Other tables overlap with these: a product of two cyclic groups has half of addition's answers.
+_MATCHING, _MATCHING_WHEN_SURE = 0.9, 0.95
+
+
+def tasks_for(p: int) -> list[Task]:
+    return [Task(p, operation) for operation in OPERATIONS[: 3 if smallest_factor(p) == p else 2]]
+
+
+def sample_pairs(p: int, most: int = _SAMPLE) -> tuple[Tensor, Tensor]:
+    """Draw inputs a and b. None is zero, where the operations' answers overlap."""
+    drawn = torch.randperm((p - 1) ** 2, generator=torch.Generator().manual_seed(0))[:most]
+    return 1 + drawn // (p - 1), 1 + drawn % (p - 1)
+
+
+def accuracies(logits: Tensor, a: Tensor, b: Tensor, p: int) -> dict[Task, float]:
+    """Return the share of answers, in logits [input, logit], that each operation would give."""
+    given = logits[:, :p].argmax(1)
+    return {task: (given == task.answers[a, b]).double().mean().item() for task in tasks_for(p)}
+
+
+def matching_task(logits: Tensor, a: Tensor, b: Tensor, p: int, seen: Tensor | None) -> Task | None:
+    """Return the operation that the answers match, on all inputs or on those that were learned.
+
+    Without the training pairs `seen`, a network that has only memorised them shows them by being
+    far surer of those answers than of its wrong ones.
+    """
+    top = logits[:, :p].topk(2)
+    margins = top.values[:, 0] - top.values[:, 1]
+    surest = margins.argsort(descending=True)
+    for task in tasks_for(p):
+        right = top.indices[:, 0] == task.answers[a, b]
+        parts = [right] if seen is None else [right, right[seen[a, b]]]
+        if any(len(part) >= 8 and part.double().mean() >= _MATCHING for part in parts):
+            return task
+        for share in (5, 10):
+            sure = surest[: max(len(surest) // share, 8)]
+            mostly_right = right[sure].double().mean() >= _MATCHING_WHEN_SURE
+            if mostly_right and margins[right].median() > 2 * margins[~right].median():
+                return task
+    return None

@@ -1,0 +1,203 @@
+"""The run folder, as `docs/run-format.md` describes it.
+
+`run.json` is written last and names the other files. Whenever a save is cut off, the folder
+therefore still opens as the save before it.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+from torch import Tensor
+
+from grok_core.errors import GrokError
+from grok_core.models.weights import Weights
+from grok_core.runs.record import RECORD_FILE, Record
+from grok_core.runs.run import CURVES, Run
+from grok_core.storage.files import PARTIAL, write_atomically
+from grok_core.storage.tensor_files import read_tensors, write_tensors
+
+TITLE_FILE, LONGEST_TITLE = "title.txt", 60
+_CURVES_FILE = "curves.safetensors"
+_LOCK_FILE = ".lock"
+
+
+def weights_file(step: int) -> str:
+    return f"weights-{step:07d}.safetensors"
+
+
+def _moments_file(step: int) -> str:
+    return f"moments-{step:07d}.safetensors"
+
+
+@contextmanager
+def _reading(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except GrokError as error:
+        raise GrokError(f"The run {folder.resolve().name!r} cannot be opened: {error}.") from error
+
+
+def holds_run(folder: Path) -> bool:
+    return (folder / RECORD_FILE).exists()
+
+
+def read_record(folder: Path) -> Record:
+    with _reading(folder):
+        return Record.read(folder)
+
+
+def read_run(folder: Path) -> Run:
+    record = read_record(folder)
+    settings = record.settings
+
+    def load_weights(step: int) -> Weights:
+        with _reading(folder):
+            tensors = read_tensors(folder / weights_file(step))
+            try:
+                weights = Weights.checked(tensors)
+            except GrokError as error:
+                raise GrokError(f"{weights_file(step)} is unusable, as {error}") from error
+            found = (weights.p, len(weights.W_E), len(weights.W_Q), len(weights.W_in))
+            if found != (settings.p, settings.d_model, settings.heads, settings.d_mlp):
+                raise GrokError(f"{weights_file(step)} does not have the sizes in {RECORD_FILE}")
+            return weights
+
+    with _reading(folder):
+        curves = read_tensors(folder / _CURVES_FILE)
+        shapes = {curve.shape for curve in curves.values()}
+        if set(curves) != set(CURVES) or len(shapes) != 1 or curves["step"].ndim != 1:
+            raise GrokError(f"{_CURVES_FILE} does not hold a run's curves")
+        for step in record.checkpoints:
+            if not (folder / weights_file(step)).exists():
+                raise GrokError(f"{weights_file(step)} is missing")
+    saved = curves["step"] <= record.steps  # a save that was cut off leaves the curves ahead
+    curves = {name: curves[name][saved] for name in CURVES}
+    return Run(
+        folder.resolve().name, settings.task, record.checkpoints, load_weights, record, curves
+    )
+
+
+def saved_at(folder: Path, step: int | None = None) -> int | None:
+    """When a checkpoint was written, or by default the run as a whole. None if it is missing."""
+    try:
+        return (folder / (RECORD_FILE if step is None else weights_file(step))).stat().st_mtime_ns
+    except OSError:
+        return None
+
+
+def read_moments(folder: Path, step: int, parameters: int) -> Tensor:
+    if not (folder / _moments_file(step)).exists():
+        raise GrokError(
+            f"The run {folder.resolve().name!r} cannot be resumed: "
+            f"it has no optimizer state ({_moments_file(step)})."
+        )
+    with _reading(folder):
+        moments = read_tensors(folder / _moments_file(step)).get("moments")
+        if moments is None or moments.shape != (2, parameters):
+            raise GrokError(f"{_moments_file(step)} does not fit the weights")
+    return moments
+
+
+@contextmanager
+def claimed(folder: Path, record_file: str = RECORD_FILE) -> Iterator[None]:
+    """Hold a folder for writing. It is new, empty or a run's, and nothing else is writing to it."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        names = {path.name for path in folder.iterdir()}
+        partial = {name for name in names if name.startswith(".") and name.endswith(PARTIAL)}
+        # A first save that was cut off leaves only these, and none holds a trained weight.
+        leftovers = {_LOCK_FILE, _CURVES_FILE, weights_file(0), _moments_file(0), *partial}
+        if names and record_file not in names and not (_LOCK_FILE in names and names <= leftovers):
+            raise GrokError(
+                f"{folder} holds files but no {record_file}. Choose a new or empty folder."
+            )
+        with FileLock(folder / _LOCK_FILE, timeout=0):
+            for name in partial:
+                (folder / name).unlink(missing_ok=True)
+            yield
+    except Timeout:
+        raise GrokError(f"Something else is already training in {folder}.") from None
+    except OSError as error:
+        raise GrokError(f"The run cannot be saved in {folder}: {error.strerror}.") from error
+
+
+def save(
+    folder: Path,
+    record: Record,
+    curves: Mapping[str, Tensor],
+    new_weights: Mapping[int, Mapping[str, Tensor]],
+    moments: Tensor | None = None,
+) -> None:
+    """Save to a `claimed` folder. `moments` belong to the record's last checkpoint."""
+    for step, tensors in new_weights.items():
+        write_tensors(folder / weights_file(step), tensors)
+    if moments is not None:
+        write_tensors(folder / _moments_file(record.checkpoints[-1]), {"moments": moments})
+    write_tensors(folder / _CURVES_FILE, curves)
+    write_atomically(folder / RECORD_FILE, record.to_json())
+
+    remove_unused(folder, record)
+
+
+def remove_unused(folder: Path, record: Record) -> None:
+    """Delete the weights and moments that a record no longer names."""
+    in_use = files_of(record)
+    for path in _step_files(folder):
+        if path.name not in in_use:
+            path.unlink()
+
+
+def _step_files(folder: Path) -> list[Path]:
+    patterns = (f"{kind}-{'[0-9]' * 7}.safetensors" for kind in ("weights", "moments"))
+    return [path for pattern in patterns for path in folder.glob(pattern)]
+
+
+def files_of(record: Record) -> list[str]:
+    """The record's own file comes first."""
+    weights = map(weights_file, record.checkpoints)
+    return [RECORD_FILE, _CURVES_FILE, *weights, _moments_file(record.checkpoints[-1])]
+
+
+def read_title(folder: Path) -> str:
+    """Return the title that a run or an upload was given, or an empty text."""
+    with suppress(OSError), (folder / TITLE_FILE).open(encoding="utf-8", errors="replace") as file:
+        return _one_line(file.read(LONGEST_TITLE))
+    return ""
+
+
+def write_title(folder: Path, title: str) -> None:
+    """Give a run or an upload a title. An empty one removes it."""
+    if len(title := _one_line(title)) > LONGEST_TITLE:
+        raise GrokError(f"A name can have {LONGEST_TITLE} characters at most.")
+    try:
+        write_atomically(folder / TITLE_FILE, title.encode(errors="replace"))
+    except OSError as error:
+        raise GrokError(f"The name cannot be saved: {error.strerror}.") from error
+
+
+def _one_line(text: str) -> str:
+    return " ".join(text.split())
+
+
+def delete_run(folder: Path, files: Sequence[str] = ()) -> None:
+    """Delete a run's own files and these other `files`, and its folder if that leaves it empty.
+
+    Whatever else a user keeps there stays. Of a link to a folder, only the link goes.
+    """
+    names = (RECORD_FILE, *files, _CURVES_FILE, TITLE_FILE)
+    try:
+        if folder.is_symlink():
+            folder.unlink()
+            return
+        with FileLock(folder / _LOCK_FILE, timeout=0):
+            for path in [*(folder / name for name in names), *_step_files(folder)]:
+                path.unlink(missing_ok=True)
+        (folder / _LOCK_FILE).unlink(missing_ok=True)
+        if not any(folder.iterdir()):
+            folder.rmdir()
+    except Timeout:
+        raise GrokError("The run is still training. Stop it first.") from None
+    except OSError as error:
+        raise GrokError(f"The run cannot be deleted: {error.strerror}.") from error

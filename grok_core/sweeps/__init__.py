@@ -1,1 +1,0 @@
-"""Many runs at once, on local processes or a Dask cluster."""

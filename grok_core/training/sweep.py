@@ -1,0 +1,193 @@
+"""Train every combination of some settings.
+
+Workers need no shared disk: each trains in a temporary folder and sends the files back. A run's
+folder appears only once it is whole. A sweep goes on by skipping the runs that have a folder or a
+result in the table, so their folders can be deleted.
+"""
+
+import hashlib
+import itertools
+import math
+import shutil
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, wait
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from grok_core.arguments import listed, user_path
+from grok_core.devices import require_device
+from grok_core.errors import GrokError, one_line
+from grok_core.runs.settings import SETTING_NAMES, Settings
+from grok_core.storage import folder as folders
+from grok_core.storage.catalogue import runs_in
+from grok_core.storage.files import write_atomically
+from grok_core.training.sweep_table import SWEEP_FILE, Choices, Row, rows_to_keep, write_table
+from grok_core.training.sweep_workers import workers
+from grok_core.training.trainer import train
+
+MOST_RUNS = 10_000
+_ARRIVING = ".arriving"
+_SECONDS_BETWEEN_LOOKS = 0.2
+
+
+def sweep(
+    grid: Mapping[str, Any],
+    folder: str | Path,
+    *,
+    scheduler: str | None = None,
+    processes: int | None = None,
+    device: str = "cpu",
+    on_progress: Callable[[Sequence[Row], int], None] = lambda done, total: None,
+    should_stop: Callable[[], bool] = lambda: False,
+) -> list[Row]:
+    """Train each combination in `grid`, which lists values for options of `Settings.of`.
+
+    Returns a row for each of those runs that has ended. The table also keeps earlier sweeps' rows.
+    """
+    folder = user_path(folder)
+    wanted, rows = _planned(grid)
+    order = [*wanted, *rows]
+    if scheduler is None:
+        require_device(device)
+    with folders.claimed(folder, SWEEP_FILE):
+        kept = _earlier_rows(folder, wanted)
+        # A name is made from all the settings, so it changes when a release adds one.
+        names = {row.record.settings: name for name, row in kept.items() if row.record}
+        for name, settings in wanted.items():
+            if row := kept.pop(name, None) or kept.pop(names.get(settings, name), None):
+                rows[name] = row
+        waiting = {name: settings for name, settings in wanted.items() if name not in rows}
+
+        def publish() -> list[Row]:
+            ended = [rows[name] for name in order if name in rows]
+            write_table(folder, [*kept.values(), *ended])
+            on_progress(ended, len(order))
+            return ended
+
+        ended = publish()
+        if not waiting:
+            return ended
+        with workers(scheduler, processes, len(waiting)) as pool:
+            under_way = {
+                pool.submit(_trained, each, device): name for name, each in waiting.items()
+            }
+            while under_way and not should_stop():
+                for future in wait(under_way, _SECONDS_BETWEEN_LOOKS, FIRST_COMPLETED).done:
+                    name = under_way.pop(future)
+                    rows[name] = _received(future, folder / name, wanted[name])
+                    ended = publish()
+        return ended
+
+
+def run_count(grid: Mapping[str, Any]) -> int:
+    wanted, refused = _planned(grid)
+    return len(wanted) + len(refused)
+
+
+def _planned(grid: Mapping[str, Any]) -> tuple[dict[str, Settings], dict[str, Row]]:
+    """The runs by name, and rows for the combinations that make no sense."""
+    if not isinstance(grid, Mapping):
+        raise GrokError('A sweep takes a dict of options and their values, as in {"seed": [0, 1]}.')
+    for option, values in grid.items():
+        if isinstance(values, range) and values[MOST_RUNS:]:  # before it is listed
+            raise GrokError(f"A sweep takes at most {MOST_RUNS:,} runs, and {option} has more.")
+    grid = {option: listed(values) for option, values in grid.items()}
+    for option, values in grid.items():
+        if option not in SETTING_NAMES or not values:
+            known = ", ".join(SETTING_NAMES)
+            raise GrokError(f"A sweep takes lists of values for {known}, not {option}={values!r}.")
+    if (count := math.prod(map(len, grid.values()))) > MOST_RUNS:
+        raise GrokError(f"That makes {count:,} runs, and a sweep takes at most {MOST_RUNS:,}.")
+    wanted, refused = {}, {}
+    for values in itertools.product(*grid.values()):
+        choices = dict(zip(grid, values, strict=True))
+        try:
+            settings = Settings.of(**choices)
+            wanted[_name(settings)] = settings
+        except GrokError as error:
+            name = f"refused-{_fingerprint(choices)}"
+            shown: Choices = {key: _storable(value) for key, value in choices.items()}
+            refused[name] = Row(name, shown, error=str(error))
+    if not wanted:
+        raise GrokError(str(next(iter(refused.values())).error))
+    return wanted, refused
+
+
+def _name(s: Settings) -> str:
+    readable = f"{s.operation}{s.p}-f{s.train_fraction:g}-wd{s.weight_decay:g}-seed{s.seed}"
+    return f"{readable}-{_fingerprint(asdict(s))}"
+
+
+def _fingerprint(choices: Mapping[str, Any]) -> str:
+    return hashlib.sha256(repr(sorted(choices.items())).encode()).hexdigest()[:8]
+
+
+def _storable(value: Any) -> str | int | float:
+    return value if isinstance(value, int | float) and abs(value) < 1e308 else str(value)
+
+
+def _earlier_rows(folder: Path, wanted: Mapping[str, Settings]) -> dict[str, Row]:
+    """Gather what earlier sweeps into this folder left: the table's results, and run folders."""
+    table = {row.name: row for row in rows_to_keep(folder)}
+    rows, asked_for = {}, set(wanted.values())
+    for name in dict.fromkeys([*table, *runs_in(folder), *wanted]):
+        record = table[name].record if name in table else None
+        kept = Row(name, asdict(record.settings), record) if record else None
+        if _is_in_use(folder / name):
+            found = _row(folder / name, wanted.get(name))
+            rows[name] = replace(kept, error=found.error) if kept and found.error else found
+        # A broken folder that has been deleted is trained again, as its error promised.
+        elif record and kept and not (table[name].error and record.settings in asked_for):
+            rows[name] = kept
+    return rows
+
+
+def _is_in_use(path: Path) -> bool:
+    """Say whether something stands where a run's folder belongs. An empty folder is nothing."""
+    if path.name == _ARRIVING or not path.exists(follow_symlinks=False):
+        return False
+    return not path.is_dir(follow_symlinks=False) or any(path.glob("*"))
+
+
+def _row(folder: Path, settings: Settings | None) -> Row:
+    try:
+        record = folders.read_record(folder)
+    except GrokError as error:
+        shown = asdict(settings) if settings else {}
+        return Row(folder.name, shown, error=f"{error} Delete it to train it again.")
+    return Row(folder.name, asdict(record.settings), record)
+
+
+def _trained(settings: Settings, device: str) -> dict[str, bytes]:
+    """Runs on a worker."""
+    with tempfile.TemporaryDirectory() as scratch:
+        train(settings, scratch, device=device)
+        return {path.name: path.read_bytes() for path in Path(scratch).glob("[!.]*")}
+
+
+def _received(future: Future[dict[str, bytes]], folder: Path, settings: Settings) -> Row:
+    try:
+        files = future.result()
+    except CancelledError:
+        raise GrokError(
+            "The scheduler was lost. Finished runs are kept, and the same sweep goes on."
+        ) from None
+    except Exception as error:
+        cause = f"{one_line(error)}."
+        named = cause if isinstance(error, GrokError) else f"{type(error).__name__}: {cause}"
+        return Row(folder.name, asdict(settings), error=named)
+    arriving = folder.with_name(_ARRIVING)
+    shutil.rmtree(arriving, ignore_errors=True)
+    arriving.mkdir()
+    for name, content in files.items():
+        write_atomically(arriving / Path(name).name, content)
+    try:
+        if folder.is_dir():
+            folder.rmdir()  # it was empty when the sweep began
+        arriving.rename(folder)
+    except OSError as error:
+        cause = f"{folder} cannot be written: {error.strerror}."
+        return replace(_row(arriving, settings), name=folder.name, error=cause)
+    return _row(folder, settings)
