@@ -19,7 +19,7 @@ def test_an_installed_wheel_has_its_pages_weights_and_theme(tab, tmp_path):
     assert installed == {"bin", "grok_app", "grok_core", "grokking_lab"}
 
     code = (
-        "from grok_app.cli.serve import _ENTRY_POINT; from grok_core.runs.catalogue import *\n"
+        "from grok_app.cli.serve import _ENTRY_POINT; from grok_core.storage.catalogue import *\n"
         "print(_ENTRY_POINT, BUNDLED_RUNS, sep='\\n')"
     )
     places = subprocess.check_output([sys.executable, "-c", code], cwd=site, text=True).splitlines()

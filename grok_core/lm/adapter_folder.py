@@ -9,7 +9,6 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from pydantic import TypeAdapter, ValidationError
 from torch import Tensor
 
 from grok_core.arguments import random_seed, real_number, set_fields, whole_number
@@ -19,6 +18,7 @@ from grok_core.lm.model_names import model_name
 from grok_core.lm.problems import Operation, checked_operation
 from grok_core.storage.files import write_atomically
 from grok_core.storage.tensor_files import read_tensors, write_tensors
+from grok_core.storage.versioned_json import MissingFile, read_json, write_json
 
 FORMAT_VERSION = 1
 RECORD_FILE = "finetune.json"
@@ -68,20 +68,13 @@ class FinetuneRecord:
 
 
 def read_record(folder: Path) -> FinetuneRecord | None:
-    """None where the folder holds no fine-tuning run."""
+    """Read a fine-tuning run's record, or return None where the folder holds none."""
     try:
-        content = json.loads((folder / RECORD_FILE).read_bytes())
-        version = content["format_version"]
-        if version == FORMAT_VERSION:
-            return TypeAdapter(FinetuneRecord).validate_python(content)
-    except FileNotFoundError, NotADirectoryError:
+        return read_json(folder / RECORD_FILE, FinetuneRecord, [FORMAT_VERSION])
+    except MissingFile:
         return None
-    except (OSError, ValidationError, ValueError, KeyError, TypeError, RecursionError) as error:
-        raise GrokError(f"{folder / RECORD_FILE} is damaged or cannot be read.") from error
-    raise GrokError(
-        f"{folder / RECORD_FILE} has format version {version!r}, "
-        f"and this release reads {FORMAT_VERSION}."
-    )
+    except GrokError as error:
+        raise GrokError(f"The run in {folder} cannot be opened: {error}.") from error
 
 
 def recorded_operation(folder: Path) -> Operation | None:
@@ -90,7 +83,7 @@ def recorded_operation(folder: Path) -> Operation | None:
 
 
 def write_record(folder: Path, record: FinetuneRecord) -> None:
-    _write_json(folder / RECORD_FILE, {"format_version": FORMAT_VERSION, **asdict(record)})
+    write_json(folder / RECORD_FILE, FORMAT_VERSION, asdict(record))
 
 
 def read_state(folder: Path) -> dict[str, Tensor]:
@@ -109,9 +102,6 @@ def save(
 ) -> None:
     write_tensors(folder / STATE_FILE, state)
     write_tensors(folder / ADAPTER_WEIGHTS, {name: value.half() for name, value in adapter.items()})
-    _write_json(folder / ADAPTER_CONFIG, config)
+    text = json.dumps(config, indent=1, default=sorted) + "\n"
+    write_atomically(folder / ADAPTER_CONFIG, text.encode())
     write_record(folder, record)
-
-
-def _write_json(path: Path, content: Mapping[str, object]) -> None:
-    write_atomically(path, (json.dumps(content, indent=1, default=sorted) + "\n").encode())

@@ -1,18 +1,13 @@
 """`run.json`: how a run was set up, how far it got, and which checkpoints it has."""
 
-import json
 from dataclasses import asdict, dataclass
-from pathlib import Path
 from typing import Literal
-
-from pydantic import TypeAdapter, ValidationError
 
 from grok_core.errors import GrokError
 from grok_core.models.network import FEWEST_TEST_PAIRS
 from grok_core.percent import LEARNED, percent
 from grok_core.runs.settings import Settings
 
-FORMAT_VERSION = 1
 RECORD_FILE = "run.json"
 
 # `unfinished` covers a run that is training, was stopped or was killed: all three can be resumed.
@@ -81,43 +76,10 @@ class Record:
         del fields["checkpoints"]
         return {**fields, "outcome": self.outcome}
 
-    def to_json(self) -> bytes:
-        return (
-            json.dumps({"format_version": FORMAT_VERSION, **asdict(self)}, indent=1) + "\n"
-        ).encode()
-
-    @staticmethod
-    def read(folder: Path) -> Record:
-        """Raises a `GrokError` whose message completes "The run cannot be opened: ..."."""
-        try:
-            content = json.loads((folder / RECORD_FILE).read_bytes())
-            version = content["format_version"]
-        except OSError as error:
-            raise GrokError(f"{RECORD_FILE} cannot be read ({error.strerror})") from error
-        except (ValueError, KeyError, TypeError, RecursionError) as error:
-            raise GrokError(
-                f"{RECORD_FILE} is damaged: it is no JSON with a format_version"
-            ) from error
-        if version != FORMAT_VERSION:
-            raise GrokError(
-                f"it has format version {version!r}, and this release reads {FORMAT_VERSION}"
-            )
-        try:
-            record = _RECORD.validate_python(content)
-        except ValidationError as error:
-            fault = error.errors()[0]
-            place = ".".join(map(str, fault["loc"]))
-            cause = fault["msg"].removeprefix("Value error, ").rstrip(".")
-            raise GrokError(f"{RECORD_FILE} is damaged at {place}: {cause}") from error
-        record._check()
-        return record
-
-    def _check(self) -> None:
+    def check(self) -> None:
+        """Refuse a stored record whose fields contradict each other."""
         steps = self.checkpoints
         if not steps or list(steps) != sorted(set(steps)) or steps[0] < 0 or steps[-1] > self.steps:
             raise GrokError(f"{RECORD_FILE} is damaged: its checkpoints do not fit its steps")
         if (self.status == "diverged") == (self.diverged_step is None):
             raise GrokError(f"{RECORD_FILE} is damaged: its diverged_step does not fit its status")
-
-
-_RECORD = TypeAdapter(Record)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from grok_core.runs.record import RECORD_FILE, Record
-from grok_core.storage.folder import TITLE_FILE, files_of, read_run, weights_file
+from grok_core.storage.folder import TITLE_FILE, files_of, read_run, record_bytes, weights_file
 
 _HEADER_BYTES = 1000  # more than a zip file adds to each of its files
 
@@ -39,7 +39,7 @@ def zipped(folder: Path, name: str, megabytes: float = math.inf) -> bytes:
     """Pack a run into a zip file of at most this size, which unpacks to a folder called `name`."""
     record, content = record_within(folder, megabytes), io.BytesIO()
     with zipfile.ZipFile(content, "w") as archive:
-        archive.writestr(f"{name}/{RECORD_FILE}", record.to_json())
+        archive.writestr(f"{name}/{RECORD_FILE}", record_bytes(record))
         for file in _files(folder, record)[1:]:
             archive.write(folder / file, f"{name}/{file}")
     return content.getvalue()

@@ -6,6 +6,7 @@ therefore still opens as the save before it.
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import asdict
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -17,7 +18,9 @@ from grok_core.runs.record import RECORD_FILE, Record
 from grok_core.runs.run import CURVES, Run
 from grok_core.storage.files import PARTIAL, write_atomically
 from grok_core.storage.tensor_files import read_tensors, write_tensors
+from grok_core.storage.versioned_json import json_bytes, read_json
 
+FORMAT_VERSION = 1
 TITLE_FILE, LONGEST_TITLE = "title.txt", 60
 _CURVES_FILE = "curves.safetensors"
 _LOCK_FILE = ".lock"
@@ -45,7 +48,14 @@ def holds_run(folder: Path) -> bool:
 
 def read_record(folder: Path) -> Record:
     with _reading(folder):
-        return Record.read(folder)
+        record = read_json(folder / RECORD_FILE, Record, [FORMAT_VERSION])
+        record.check()
+        return record
+
+
+def record_bytes(record: Record) -> bytes:
+    """Return the content of `run.json`."""
+    return json_bytes(FORMAT_VERSION, asdict(record))
 
 
 def read_run(folder: Path) -> Run:
@@ -136,7 +146,7 @@ def save(
     if moments is not None:
         write_tensors(folder / _moments_file(record.checkpoints[-1]), {"moments": moments})
     write_tensors(folder / _CURVES_FILE, curves)
-    write_atomically(folder / RECORD_FILE, record.to_json())
+    write_atomically(folder / RECORD_FILE, record_bytes(record))
 
     remove_unused(folder, record)
 

@@ -1,14 +1,11 @@
 """Files that people bring, kept as folders beside trained runs (see `docs/run-format.md`)."""
 
-import json
 import shutil
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import BinaryIO
 
-from pydantic import TypeAdapter
-
-from grok_core.errors import GrokError, NeedsArgument
+from grok_core.errors import NeedsArgument
 from grok_core.runs.run import Run
 from grok_core.storage.checkpoints import container
 from grok_core.storage.checkpoints.reading import Limits, Origin, opening
@@ -21,6 +18,7 @@ from grok_core.storage.file_sources import (
 )
 from grok_core.storage.files import write_atomically
 from grok_core.storage.uploads_format_1 import read_format_1
+from grok_core.storage.versioned_json import read_json, write_json
 
 FORMAT_VERSION = 2
 IMPORT_FILE, CHECKPOINT_FILE = "import.json", "checkpoint"
@@ -48,7 +46,7 @@ def keep(file: BinaryIO, origin: Origin, folder: Path, limits: Limits = _WIDEST)
                 if archive is None or not (members := run_members(archive)):
                     run = read_checkpoints(copy, archive, origin, limits)
                     stored = asdict(_Stored(FORMAT_VERSION, run.task.operation)) | asdict(origin)
-                    write_atomically(folder / IMPORT_FILE, json.dumps(stored).encode())
+                    write_json(folder / IMPORT_FILE, FORMAT_VERSION, stored)
                     return run
                 unzip(archive, members, folder)
             (folder / CHECKPOINT_FILE).unlink()
@@ -85,15 +83,6 @@ def read_import(folder: Path, correction: Origin | None = None) -> Run:
 
 
 def _read_import_file(folder: Path) -> tuple[Origin, _Stored]:
-    try:
-        content = json.loads((folder / IMPORT_FILE).read_bytes())
-        version = content["format_version"]
-        if version in (1, FORMAT_VERSION):
-            origin = TypeAdapter(Origin).validate_python(content)
-            return origin, TypeAdapter(_Stored).validate_python(content)
-    except (OSError, ValueError, KeyError, TypeError, RecursionError) as error:
-        raise GrokError(f"The {IMPORT_FILE} of {folder.name} is damaged.") from error
-    raise GrokError(
-        f"{folder.name} has format version {version!r}, and this release reads up to "
-        f"{FORMAT_VERSION}."
-    )
+    path, versions = folder / IMPORT_FILE, (1, FORMAT_VERSION)
+    with opening(folder.name):
+        return read_json(path, Origin, versions), read_json(path, _Stored, versions)

@@ -2,12 +2,9 @@
 
 import csv
 import io
-import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-
-from pydantic import TypeAdapter
 
 from grok_core.arguments import user_path
 from grok_core.errors import GrokError
@@ -15,6 +12,7 @@ from grok_core.runs.record import Record
 from grok_core.runs.settings import SETTING_NAMES
 from grok_core.storage.catalogue import BUNDLED_RUNS
 from grok_core.storage.files import write_atomically
+from grok_core.storage.versioned_json import DamagedFile, MissingFile, read_json, write_json
 
 FORMAT_VERSION = 1
 SWEEP_FILE, CSV_FILE = "sweep.json", "sweep.csv"
@@ -54,40 +52,27 @@ class Row:
         }
 
 
-_ROWS = TypeAdapter(list[Row])
-
-
-class _DamagedTable(GrokError):
-    pass
+@dataclass(frozen=True)
+class _Table:
+    runs: list[Row]
 
 
 def open_sweep(folder: str | Path) -> list[Row]:
     """Read the rows of a sweep's table."""
+    path = user_path(folder) / SWEEP_FILE
     try:
-        content = json.loads((user_path(folder) / SWEEP_FILE).read_bytes())
-        version = content["format_version"]
-        if version == FORMAT_VERSION:
-            return _ROWS.validate_python(content["runs"])
-    except GrokError:
-        raise
-    except FileNotFoundError, NotADirectoryError:
-        raise GrokError(f"{folder} is no sweep: it has no {SWEEP_FILE}.") from None
-    except OSError as error:
-        raise GrokError(
-            f"The {SWEEP_FILE} in {folder} cannot be read: {error.strerror}."
-        ) from error
-    except (ValueError, KeyError, TypeError, RecursionError) as error:
-        raise _DamagedTable(f"The {SWEEP_FILE} in {folder} is damaged.") from error
-    raise GrokError(
-        f"The sweep has format version {version!r}, and this release reads {FORMAT_VERSION}."
-    )
+        return read_json(path, _Table, [FORMAT_VERSION]).runs
+    except MissingFile as error:
+        raise GrokError(f"{folder} is no sweep: {error}.") from None
+    except GrokError as error:
+        raise type(error)(f"The sweep in {folder} cannot be opened: {error}.") from error
 
 
 def rows_to_keep(folder: Path) -> list[Row]:
     """Read the table that is about to be rewritten. A damaged one is copied aside instead."""
     try:
         return open_sweep(folder) if (folder / SWEEP_FILE).exists() else []
-    except _DamagedTable:
+    except DamagedFile:
         for path in filter(Path.is_file, (folder / SWEEP_FILE, folder / CSV_FILE)):
             copy = path.with_stem(f"damaged-{path.stat().st_mtime_ns}")
             write_atomically(copy, path.read_bytes())
@@ -95,8 +80,7 @@ def rows_to_keep(folder: Path) -> list[Row]:
 
 
 def write_table(folder: Path, rows: Sequence[Row]) -> None:
-    content = {"format_version": FORMAT_VERSION, "runs": [asdict(row) for row in rows]}
-    write_atomically(folder / SWEEP_FILE, json.dumps(content).encode())
+    write_json(folder / SWEEP_FILE, FORMAT_VERSION, asdict(_Table(list(rows))), indent=None)
     write_atomically(folder / CSV_FILE, as_csv(rows).encode())
 
 
