@@ -128,8 +128,8 @@ def finetune_line(progress: FinetuneProgress) -> str:
     )
 
 
-def place_in_line(ahead: int) -> str:
-    return f"Waiting in line, behind {counted(ahead, 'other job')}"
+def place_in_queue(ahead: int) -> str:
+    return f"Waiting in the queue, behind {counted(ahead, 'other job')}"
 
 
 def download_line(done: int, total: int) -> str:

@@ -9,6 +9,7 @@ from grok_app.server import result_cache
 from grok_app.ui import controls, url_state
 from grok_app.ui.page import CheckpointPage, next_page
 from grok_app.ui.playground import starting_frequencies
+from grok_app.ui.streamlit_internals import Container
 from grok_core import trace
 from grok_core.analysis.chance import guessing
 from grok_core.analysis.trace import turns
@@ -60,7 +61,7 @@ def combined(first: float, second: float) -> str:
     return f"On a dial, {degrees(first)} {angle_sign} {degrees(second)} is about {result}."
 
 
-def step(title: str, story: str, test: str, label: str) -> st.delta_generator.DeltaGenerator:
+def step(title: str, story: str, test: str, label: str) -> Container:
     """The words on the left. Returns the room for the picture."""
     left, right = st.columns([2, 3], gap="medium")
     with left:

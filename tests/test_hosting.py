@@ -88,7 +88,7 @@ def test_a_job_shows_its_place_and_ends_after_its_tab_closes(public):
         for seed, visitor in enumerate((first, second)):
             visitor.open("train_now")
             visitor.click("Train now", endless | {"Seed": seed})
-        assert "Waiting in line, behind 1 other job" in second.text
+        assert "Waiting in the queue, behind 1 other job" in second.text
         second.click("Stop")
         assert first.widget("button", "Train now").disabled
     with Visitor(public) as third:

@@ -3,8 +3,10 @@
 import ast
 from collections import defaultdict
 from graphlib import TopologicalSorter
+from types import ModuleType
 
 import pytest
+import streamlit
 from conftest import ROOT
 
 FILES = {
@@ -53,3 +55,41 @@ def test_there_is_no_import_cycle(group):
 def test_the_library_never_imports_the_app():
     reached = {*reached_from(module) for module in FILES if module.startswith("grok_core")}
     assert [name for name in reached if name.startswith(("grok_app", "streamlit"))] == []
+
+
+def test_the_server_and_the_charts_never_import_streamlit():
+    for module in FILES:
+        if module.startswith(("grok_app.server", "grok_app.charts", "grok_app.draw")):
+            assert [name for name in reached_from(module) if "streamlit" in name] == [], module
+
+
+def streamlit_internals_in(path):
+    """Yield what a file uses of Streamlit's undocumented modules, and others' private names."""
+    public = {"streamlit.typing", "streamlit.components", "streamlit.column_config"}
+    for node in ast.walk(ast.parse(path.read_bytes())):
+        match node:
+            case ast.alias(name=name) | ast.Constant(value=str(name)):
+                pass
+            case ast.ImportFrom(module="streamlit"):
+                name = "streamlit.*"
+            case ast.ImportFrom(module=name):
+                pass
+            case ast.Attribute(value=ast.Name(id="self" | "cls")):
+                continue
+            case ast.Attribute(attr=name) if name.startswith("_") and not name.endswith("__"):
+                yield name
+            case ast.Attribute(value=ast.Name(id="st"), attr=name):
+                if isinstance(getattr(streamlit, name), ModuleType):
+                    name = f"streamlit.{name}"
+            case _:
+                continue
+        if name.startswith("streamlit.") and name not in public:
+            yield name
+
+
+def test_one_module_uses_streamlits_internals():
+    scripts = [ROOT / "streamlit_app.py", *(ROOT / "pages").glob("*.py")]
+    modules = [FILES[module] for module in FILES if "streamlit" in reached_from(module)]
+    found = {path.name: {*streamlit_internals_in(path)} for path in [*scripts, *modules]}
+    assert {"streamlit.*", "streamlit.web", "_state"} < found.pop("streamlit_internals.py")
+    assert {name: used for name, used in found.items() if used} == {}

@@ -31,7 +31,7 @@ ENDLESS = Settings.of("paper", p=11, steps=1_000_000, **SMALL)
 def _empty_server(public_folder, monkeypatch):
     monkeypatch.setattr(run_store, "_OWNERS", {})
     yield
-    QUEUE.save_and_stop()
+    QUEUE.close()
 
 
 @pytest.fixture
@@ -215,7 +215,7 @@ def test_a_running_job_is_shown_to_its_owner_in_a_new_tab(owned, grant, trusted)
     assert button(app, "Train now").disabled != trusted
     other_tab = visit("train_now", OWNER, run=owned.name)
     assert button(checked(button(other_tab, "Show it").click().run()), "Stop")
-    QUEUE.save_and_stop()
+    QUEUE.close()
     assert checked(app.run()).query_params["run"] == job.folder.name
 
 

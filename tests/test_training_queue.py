@@ -16,9 +16,9 @@ SHORT = Settings.of(p=11, steps=20, **SMALL)
 
 @pytest.fixture
 def queue():
-    queue = training_queue.Queue()
+    queue = training_queue.TrainingQueue("training")
     yield queue
-    queue.save_and_stop()
+    queue.close()
 
 
 @pytest.fixture
@@ -40,9 +40,9 @@ def record(job):
 def test_jobs_take_turns_and_stop_saves_the_run(queue, submit):
     first, second, third = map(submit, [ENDLESS, SHORT, replace(SHORT, seed=1)], "abc", strict=True)
     assert submit(ENDLESS, "a") is first
-    assert [queue.standing(job)[0] for job in (first, second, third)] == [0, 1, 2]
+    assert [queue.place_of(job)[0] for job in (first, second, third)] == [0, 1, 2]
     second.stop.set()
-    wait_until(lambda: first.latest and queue.standing(third)[0] == 1)
+    wait_until(lambda: first.latest and queue.place_of(third)[0] == 1)
     first.stop.set()
     wait_until(lambda: not len(queue))
     assert (record(first).status, record(third).steps) == ("unfinished", 20)
@@ -77,7 +77,7 @@ def test_equal_jobs_are_trained_once_into_folders_of_their_own(queue, submit, mo
     )
     blocker = submit(ENDLESS, "blocker")
     first, other, second = map(submit, [SHORT, replace(SHORT, seed=1), SHORT], "abc", strict=True)
-    assert [queue.standing(job) for job in (other, second)] == [(2, other), (1, first)]
+    assert [queue.place_of(job) for job in (other, second)] == [(2, other), (1, first)]
     blocker.stop.set()
     wait_until(lambda: not len(queue))
     assert trained == ["blocker", "a", "b"]

@@ -20,22 +20,22 @@ def interrupt(*_):
 
 @pytest.fixture
 def busy(monkeypatch):
-    """A line whose first job lasts until the event is set, and threads to wait in."""
+    """A queue whose first job lasts until the event is set, and threads to wait in."""
     monkeypatch.setattr(work_queue, "_QUICK", 0.01)
-    line, started, go_on = WorkQueue("test"), threading.Event(), threading.Event()
+    queue, started, go_on = WorkQueue("test"), threading.Event(), threading.Event()
     with ThreadPoolExecutor(8) as visitors:
-        visitors.submit(line.result, "first", lambda _: (started.set(), go_on.wait()))
+        visitors.submit(queue.result, "first", lambda _: (started.set(), go_on.wait()))
         started.wait()
-        yield line, go_on, visitors
+        yield queue, go_on, visitors
         go_on.set()
 
 
 def test_visitors_see_their_place_and_share_equal_work(busy):
-    (line, go_on, visitors), done, shown, answers = busy, [], {}, []
+    (queue, go_on, visitors), done, shown, answers = busy, [], {}, []
     for visitor, key in enumerate("aba"):
         answers.append(
             visitors.submit(
-                line.result,
+                queue.result,
                 key,
                 lambda _, key=key: done.append(key) or key,
                 lambda _, text, visitor=visitor: shown.update({visitor: text}),
@@ -49,38 +49,38 @@ def test_visitors_see_their_place_and_share_equal_work(busy):
 
 
 def test_waiting_work_is_dropped_when_its_visitor_leaves(busy):
-    (line, go_on, _), done = busy, []
+    (queue, go_on, _), done = busy, []
     with pytest.raises(Rerun):
-        line.result("left", done.append, interrupt)
+        queue.result("left", done.append, interrupt)
     go_on.set()
-    assert (line.result("next", lambda _: 7), done) == (7, [])
+    assert (queue.result("next", lambda _: 7), done) == (7, [])
 
 
 def test_running_work_is_given_up_when_its_visitor_leaves(monkeypatch):
     monkeypatch.setattr(work_queue, "_PATIENCE", 0.01)
-    line = WorkQueue("test")
+    queue = WorkQueue("test")
     with pytest.raises(Rerun):
-        line.result("key", lambda work: wait_until(lambda: work.on_progress(0.5)), interrupt)
-    assert line.result("next", lambda _: 7) == line.result("key", lambda _: 7)
+        queue.result("key", lambda work: wait_until(lambda: work.on_progress(0.5)), interrupt)
+    assert queue.result("next", lambda _: 7) == queue.result("key", lambda _: 7)
 
 
-def test_a_line_is_bounded(busy, monkeypatch):
+def test_a_queue_is_bounded(busy, monkeypatch):
     monkeypatch.setattr(access, "PUBLIC_WAITING_JOBS", 0)
     with pytest.raises(GrokError, match="Too many"):
         busy[0].result("second", print)
 
 
 def test_work_can_ask_for_more_work_and_its_errors_reach_the_visitor():
-    line = WorkQueue("test")
+    queue = WorkQueue("test")
     with pytest.raises(ZeroDivisionError):
-        line.result("outer", lambda _: line.result("inner", lambda _: 1 / 0))
-    assert line.result("outer", lambda _: line.result("inner", lambda _: 7)) == 7
+        queue.result("outer", lambda _: queue.result("inner", lambda _: 1 / 0))
+    assert queue.result("outer", lambda _: queue.result("inner", lambda _: 7)) == 7
 
 
-def test_an_empty_line_keeps_no_thread():
-    line = WorkQueue("test")
+def test_an_empty_queue_keeps_no_thread():
+    queue = WorkQueue("test")
     for key in range(20):
-        worker = line.result(key, lambda _: threading.current_thread())
+        worker = queue.result(key, lambda _: threading.current_thread())
     worker.join(30)
     assert not worker.is_alive()
 

@@ -1,16 +1,13 @@
-"""Whether a visitor is this computer's own user or a stranger, and the limits on strangers.
+"""Whether a visitor is trusted as this computer's own user, and the limits on all others.
 
 Only `grokking-lab app`, which listens on loopback, grants trust, and it does so inside its own
 process. A request can only lose that trust.
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
-
-import streamlit as st
-from streamlit.runtime import exists as is_serving
 
 PUBLIC_LARGEST = frozendict(p=211, d_model=256, heads=16, d_mlp=1024)
 PUBLIC_MINUTES_PER_JOB = 15
@@ -29,17 +26,20 @@ EXPIRY = (
 _LOOPBACK = r"(127\.0\.0\.1|localhost)(:\d+)?"
 _PROXY_HEADER = re.compile(r".*(forwarded|real-ip|client-ip|connecting-ip).*|via|x-original-.*")
 
+type Headers = Callable[[], Mapping[str, str]]  # of the request that the calling thread serves
+
 _granted_folder: Path | None = None
+_request_headers: Headers = dict
 
 
-def grant(runs_folder: Path | None) -> None:
-    """Direct requests are trusted from now on, and keep their runs there. None trusts nobody."""
-    global _granted_folder
-    _granted_folder = runs_folder
+def grant(runs_folder: Path | None, request_headers: Headers = dict) -> None:
+    """Trust direct requests from now on, and keep their runs there. None trusts nobody."""
+    global _granted_folder, _request_headers
+    _granted_folder, _request_headers = runs_folder, request_headers
 
 
 def lasting_runs_folder() -> Path | None:
-    """None for a stranger, and outside a visitor's own thread."""
+    """Return a trusted visitor's runs folder. None for others, and outside a visitor's thread."""
     return _granted_folder if _granted_folder and is_direct(_request_headers()) else None
 
 
@@ -53,7 +53,7 @@ def upload_megabytes() -> int:
 
 
 def is_direct(headers: Mapping[str, str]) -> bool:
-    """Whether a request came from a page on loopback, with no sign of a proxy on the way."""
+    """Say whether a request came from a page on loopback, with no sign of a proxy on the way."""
     given = {name.lower(): value.lower() for name, value in headers.items()}
     return bool(
         re.fullmatch(_LOOPBACK, given.get("host", ""))
@@ -62,12 +62,8 @@ def is_direct(headers: Mapping[str, str]) -> bool:
     )
 
 
-def _request_headers() -> Mapping[str, str]:
-    return st.context.headers if is_serving() else {}
-
-
 def refusal(sizes: Mapping[str, Any]) -> str | None:
-    """Why a stranger may not use a network of these sizes, if there is a reason."""
+    """Say why an untrusted visitor may not use a network of these sizes, or return None."""
     for name, largest in PUBLIC_LARGEST.items():
         if sizes[name] > largest:
             return f"This shared app limits {name} to {largest:,}. {LIFTING_LIMITS}"

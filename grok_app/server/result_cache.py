@@ -39,7 +39,7 @@ _OWN_FILTER_DRAWS = 5  # few, since the visitor waits for them after every click
 
 
 def _kept[F: Callable[..., Any]](
-    capacity: int, size: Callable[[Any], int] = lambda _: 1, line: WorkQueue = CHECKPOINTS
+    capacity: int, size: Callable[[Any], int] = lambda _: 1, queue: WorkQueue = CHECKPOINTS
 ) -> Callable[[F], F]:
     """A result larger than the whole cache still stays, alone, until the next one comes."""
     cache: LRUCache[Any, Any] = LRUCache(capacity, lambda result: min(size(result), capacity))
@@ -49,7 +49,7 @@ def _kept[F: Callable[..., Any]](
         remembered = cached(cache, _key, lock)(compute)
 
         def work(*args: Any) -> Any:
-            if line is CHECKPOINTS and isinstance(args[0], Checkpoint):
+            if queue is CHECKPOINTS and isinstance(args[0], Checkpoint):
                 cores.leave_one_free(args[0].run.task.p)
             return remembered(*args)
 
@@ -58,7 +58,7 @@ def _kept[F: Callable[..., Any]](
             with lock:
                 if (key := _key(*args)) in cache:
                     return cache[key]
-            return line.result((compute, key), lambda _: work(*args))
+            return queue.result((compute, key), lambda _: work(*args))
 
         return cast("F", result)
 
@@ -125,7 +125,7 @@ def _network_bytes(network: Network) -> int:
 @_kept(48 * _MEGABYTE, _network_bytes)
 def network(at: Checkpoint) -> Network:
     found = at.run.at(at.step)
-    _ = found.scores  # now, in line, and not later in a visitor's own thread
+    _ = found.scores  # now, in the queue, and not later in a visitor's own thread
     return found
 
 
@@ -243,7 +243,7 @@ def _stored_progress(last: Checkpoint) -> ProgressMeasures:
     return read_result(f"progress-{last.folder.name}", [ProgressMeasures])
 
 
-@_kept(64, line=WHOLE_RUNS)
+@_kept(64, queue=WHOLE_RUNS)
 def _measured_progress(last: Checkpoint) -> ProgressMeasures:
     show = partial(current_work().on_progress, stage="Measuring every checkpoint")
     return grok.progress_measures(last.run, spread_steps(last.run, _MEASURED_STEPS), show)

@@ -4,7 +4,6 @@ A run resumes exactly, so a long one can be saved and sent to the back. And equa
 equal runs, so a class that presses the same button waits for one run, of which each gets a copy.
 """
 
-import atexit
 import logging
 import threading
 import time
@@ -12,7 +11,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from grok_app.server import access, cores, run_store
+from grok_app.server import access, run_store
+from grok_app.server.scheduler import Scheduled, Scheduler
 from grok_core import GrokError, Network, Settings, embedding_spectrum, train
 from grok_core.analysis.spectra import Spectrum
 from grok_core.storage.folder import holds_run
@@ -23,12 +23,15 @@ SECONDS_WITHOUT_A_TAB = 10.0  # enough for a refresh
 
 
 @dataclass(eq=False)
-class Job:
+class Job(Scheduled):
+    """One run to train, and its progress."""
+
     settings: Settings
     folder: Path
     trusted: bool
     # A run that was already there may have been uploaded, so it stands in for nobody else's.
     from_the_start: bool
+    others_wait: Callable[[], bool]
     tabs: dict[str, Callable[[], bool]] = field(default_factory=dict)  # whether each is still open
     stop: threading.Event = field(default_factory=threading.Event)
     latest: tuple[Progress, Spectrum] | None = None
@@ -44,7 +47,7 @@ class Job:
         return in_time and watched and not self.stop.is_set()
 
     def can_follow(self, other: Job) -> bool:
-        """Whether `other` is making the very run that this job would."""
+        """Say whether `other` is making the very run that this job would."""
         return (
             self.from_the_start
             and other.from_the_start
@@ -69,14 +72,13 @@ class Job:
     def step(self) -> int:
         return self.latest[0].record.steps if self.latest else 0
 
-    def take_turn(self, others_wait: Callable[[], bool]) -> bool:
-        """Returns whether it has come to its end."""
+    def take_turn(self) -> bool:
         started, worked, before = time.monotonic(), time.thread_time(), self.seconds
 
         def should_stop() -> bool:
             self.seconds = before + time.monotonic() - started
             turn = time.thread_time() - worked
-            return (others_wait() and turn > SECONDS_PER_TURN) or not self.is_wanted()
+            return (self.others_wait() and turn > SECONDS_PER_TURN) or not self.is_wanted()
 
         try:
             run_store.clear_out()
@@ -100,57 +102,38 @@ class Job:
         self.latest = progress, embedding_spectrum(Network(progress.weights, self.settings.task))
 
 
-class Queue:
-    def __init__(self) -> None:
-        self._jobs: list[Job] = []  # the first one is running
-        self._changed = threading.Condition()
-
-    def __len__(self) -> int:
-        return len(self._jobs)
-
+class TrainingQueue(Scheduler[Job]):
     def submit(self, settings: Settings, folder: Path) -> Job:
         """Train into `folder`, or go on with the run that is there."""
         trusted = access.is_trusted()
         if not trusted and (reason := access.refusal(vars(settings))):
             raise GrokError(reason)
-        with self._changed:
-            if job := self.find(folder.name):
-                return job
-            if not trusted and len(self._jobs) > access.PUBLIC_WAITING_JOBS:
-                raise GrokError("Too many runs are waiting to train. Try again in a minute.")
-            job = Job(settings, folder, trusted, from_the_start=not holds_run(folder))
-            self._jobs.append(job)
-            if len(self._jobs) == 1:
-                threading.Thread(target=self._work, name="training", daemon=True).start()
-                atexit.unregister(self.save_and_stop)
-                atexit.register(self.save_and_stop)  # late, so that it runs before any clean-up
-        return job
+        with self._lock:
+            return self.find(folder.name) or self._add(
+                Job(settings, folder, trusted, not holds_run(folder), self._others_wait),
+                limited=not trusted,
+            )
 
     def find(self, name: str) -> Job | None:
-        """The job for the run of this name. A stranger never finds a trusted user's."""
+        """Find the job of the run with this name. Only a trusted visitor finds a trusted job."""
         wanted = name, access.is_trusted()
-        with self._changed:
-            return next((j for j in self._jobs if (j.folder.name, j.trusted) == wanted), None)
+        return self._first(lambda job: (job.folder.name, job.trusted) == wanted)
 
     def owned_by(self, visitor: str) -> list[Job]:
         """List the jobs of the visitor with this secret."""
-        with self._changed:
+        with self._lock:
             return [job for job in self._jobs if run_store.is_owner(job.folder, visitor)]
 
-    def standing(self, job: Job) -> tuple[int, Job]:
-        """How many turns come before this job's, and the job whose turn that is."""
-        with self._changed:
-            leaders: list[Job] = []
-            for other in self._jobs:
-                if other is job or job.can_follow(other):
-                    return len(leaders), other
-                if not any(map(other.can_follow, leaders)):
-                    leaders.append(other)
-        return 0, job
+    def close(self) -> None:
+        """Stop every job, and wait until its run is saved."""
+        with self._lock:
+            for job in self._jobs:
+                job.stop.set()
+        super().close()
 
     def _others_wait(self) -> bool:
-        """Called between steps, when the running job's folder is at rest."""
-        with self._changed:
+        """Say whether another job needs a turn. Call it between steps, when no file is changing."""
+        with self._lock:
             running, *waiting = self._jobs
             for job in waiting:
                 if not job.is_wanted():
@@ -158,27 +141,5 @@ class Queue:
                     self._jobs.remove(job)
             return not all(job.can_follow(running) for job in self._jobs[1:])
 
-    def _work(self) -> None:
-        """Until the queue is empty. `lines.py` says why no idle thread stays."""
-        cores.use_all()
-        while True:
-            with self._changed:
-                job = self._jobs[0]
-            ended = job.take_turn(self._others_wait)
-            with self._changed:
-                served = [job, *(each for each in self._jobs[1:] if each.follow(job))]
-                others = [each for each in self._jobs if each not in served]
-                going_on = [*others, *([] if ended else served)]
-                self._jobs = [each for each in going_on if each.is_wanted()]
-                if not self._jobs:
-                    self._changed.notify_all()
-                    return
 
-    def save_and_stop(self) -> None:
-        with self._changed:
-            for job in self._jobs:
-                job.stop.set()
-            self._changed.wait_for(lambda: not self._jobs, timeout=30)
-
-
-QUEUE = Queue()
+QUEUE = TrainingQueue("training")

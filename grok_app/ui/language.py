@@ -6,11 +6,11 @@ from functools import partial
 from typing import Any
 
 import streamlit as st
-from streamlit.delta_generator import DeltaGenerator
 
 from grok_app.server import access, language_models, result_cache
 from grok_app.server.work_queue import Work
 from grok_app.ui import controls, url_state, waiting
+from grok_app.ui.streamlit_internals import Container
 from grok_app.ui.text import plain, unbroken
 from grok_app.ui.worked_sum import WORKED
 from grok_core import GrokError, lm
@@ -146,11 +146,11 @@ def stored_or_live[T](
     return default, stored.stored(name)
 
 
-def warn_stored(notice: DeltaGenerator, error: GrokError) -> None:
+def warn_stored(notice: Container, error: GrokError) -> None:
     message = f"{error} What you see is a stored result, not your choice."
     notice.warning(plain(message), icon=":material/cloud_off:")
 
 
-def awaited[T](key: Hashable, compute: Callable[[Work], T], notice: DeltaGenerator) -> T:
+def awaited[T](key: Hashable, compute: Callable[[Work], T], notice: Container) -> T:
     """Shows progress in the placeholder `notice`."""
     return language_models.result(key, compute, partial(waiting.show, notice))

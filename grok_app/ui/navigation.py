@@ -5,7 +5,6 @@ from typing import Any, Literal
 from urllib.parse import urlsplit
 
 import streamlit as st
-from streamlit.navigation.page import StreamlitPage
 
 ENTERED = "entered_through_navigation"
 _PAGES = {
@@ -48,7 +47,7 @@ def script_of(page: str) -> str:
     return f"pages/{page}.py"
 
 
-def navigation() -> StreamlitPage:
+def navigation() -> st.Page:
     """Draw the menu, and return the page that the visitor has asked for."""
     # Without an icon of ours first, the browser would fetch the page's own from Google.
     icon, logo = (str(Path(__file__).with_name(name)) for name in ("icon.svg", "logo.svg"))
@@ -68,7 +67,7 @@ def navigation() -> StreamlitPage:
     return st.navigation(menu, expanded=True)
 
 
-def _page(name: str, title: str, icon: str, hidden: bool = False, **more: Any) -> StreamlitPage:
+def _page(name: str, title: str, icon: str, hidden: bool = False, **more: Any) -> st.Page:
     visibility: Literal["hidden", "visible"] = "hidden" if hidden else "visible"
     return st.Page(
         script_of(name), title=title, icon=f":material/{icon}:", visibility=visibility, **more

@@ -1,12 +1,12 @@
 """What a visitor's own intervention does to the answers."""
 
 import streamlit as st
-from streamlit.delta_generator import DeltaGenerator
 
 from grok_app.charts.heatmaps import input_grid
 from grok_app.formatting import all_pairs_text, loss_text, percent, performance_text
 from grok_app.server import result_cache
 from grok_app.ui.page import CheckpointPage
+from grok_app.ui.streamlit_internals import Container
 from grok_app.ui.text import unbroken
 from grok_core import neuron_logit_spectrum
 from grok_core.analysis.chance import guessing_text
@@ -29,8 +29,8 @@ def show_effect(
     control: str,
     baseline: Performance,
     baseline_name: str,
-    figures: DeltaGenerator,
-    picture: DeltaGenerator,
+    figures: Container,
+    picture: Container,
 ) -> None:
     """Show the scores beside the baseline, a sentence on their control, and chance."""
     measures = [

@@ -10,7 +10,7 @@ from torch import Tensor
 from grok_app.charts.colours import frequency_colours
 from grok_app.charts.curves import training_curves
 from grok_app.charts.waves import spectrum_bars
-from grok_app.formatting import duration, frequencies_text, place_in_line, progress_line
+from grok_app.formatting import duration, frequencies_text, place_in_queue, progress_line
 from grok_app.server import access, result_cache
 from grok_app.server.run_labels import Label
 from grok_app.server.training_queue import QUEUE, Job
@@ -50,12 +50,14 @@ def show_live(page: Page, job: Job, may_stop: bool) -> None:
             or not seconds / 2 <= _seconds_between_updates() <= 2 * seconds
         ):
             st.rerun()
-        ahead, leader = QUEUE.standing(job)
+        ahead, leader = QUEUE.place_of(job)
         if leader.latest is None:
-            st.progress(0, place_in_line(ahead) if ahead else "Starting")
+            st.progress(0, place_in_queue(ahead) if ahead else "Starting")
             return
         progress, spectrum = leader.latest
-        st.progress(progress.share_done, place_in_line(ahead) if ahead else progress_line(progress))
+        st.progress(
+            progress.share_done, place_in_queue(ahead) if ahead else progress_line(progress)
+        )
         _charts(page, curves_of(progress.rows), progress.record, spectrum, ())
 
     live()

@@ -17,10 +17,10 @@ from pathlib import Path
 from typing import Any
 
 import streamlit as st
-from streamlit.delta_generator import DeltaGenerator
 
 from grok_app.formatting import listing
 from grok_app.ui import streamlit_internals
+from grok_app.ui.streamlit_internals import Container
 from grok_app.ui.text import plain
 from grok_core import GrokError, arguments
 from grok_core.runs.settings import SETTING_NAMES
@@ -86,7 +86,7 @@ class _State:
     labels: dict[str, list[str]] = field(default_factory=dict)  # of each list's options
     warnings: list[str] = field(default_factory=list)  # since the visitor last acted
     # Of this run:
-    warnings_place: DeltaGenerator | None = None
+    warnings_place: Container | None = None
     links: dict[str, Link[Any]] = field(default_factory=dict)
 
 

@@ -1,23 +1,23 @@
-"""How a wait in line is shown."""
+"""How a wait in a queue is shown."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache, partial
 
 import streamlit as st
-from streamlit.delta_generator import DeltaGenerator
 
 from grok_app.server.work_queue import SHOW_WAIT
+from grok_app.ui.streamlit_internals import Container
 
 
 def show_here() -> None:
-    """For every wait of this rerun that has no place of its own."""
+    """Show at this place every wait of this rerun that has no place of its own."""
     SHOW_WAIT.set(partial(show, st.empty()))
 
 
 @contextmanager
 def spinner(text: str) -> Iterator[None]:
-    """For work in a line. `st.spinner` would make the browser redraw even after no wait at all."""
+    """Show a spinner once work has to wait. `st.spinner` makes the browser redraw in any case."""
     show_place = SHOW_WAIT.get()
     with ExitStack() as stack:
         start = cache(lambda: stack.enter_context(st.spinner(text, show_time=True)))
@@ -25,8 +25,8 @@ def spinner(text: str) -> Iterator[None]:
         yield
 
 
-def show(notice: DeltaGenerator, share: float, line: str) -> None:
-    if line:
-        notice.progress(share, line)
+def show(notice: Container, share: float, text: str) -> None:
+    if text:
+        notice.progress(share, text)
     else:
         notice.empty()
