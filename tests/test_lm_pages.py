@@ -260,7 +260,7 @@ def test_transformers_is_imported_only_for_a_model_and_the_process_then_ends_qui
         "print({'transformers', 'peft', 'huggingface_hub'} & set(sys.modules))\n"
         "print('pages visited', file=sys.stderr)\n"
         "from grok_app.server import language_models, work_queue\n"
-        "language_models.prompted(work_queue.Work(waiters=1), sys.argv[1], 1)"
+        "language_models.prompted(work_queue.Work(0, id, waiters=1), sys.argv[1], 1)"
     )
     command = [sys.executable, "-c", code, tiny_folder]
     ended = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)

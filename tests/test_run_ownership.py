@@ -144,7 +144,7 @@ def test_uploads_with_one_file_name_and_runs_with_one_title_are_told_apart(owned
 @pytest.mark.parametrize("page", ["train_now", "your_model", "explorer"])
 def test_no_download_holds_a_secret_and_each_is_named_after_its_run(owned, page, monkeypatch):
     downloads = {}
-    monkeypatch.setattr("grok_app.ui.downloads._hold", lambda *_: None)
+    monkeypatch.setattr("grok_app.ui.downloads.hold_download", lambda *_: None)
     monkeypatch.setattr(
         "streamlit.download_button", lambda _, made, name, *a, **k: downloads.update({name: made()})
     )
