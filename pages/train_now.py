@@ -1,21 +1,30 @@
-from dataclasses import replace
+from collections.abc import Mapping
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import streamlit as st
+from torch import Tensor
 
-from grok_app.formatting import listing
-from grok_app.server import access, run_store
+import grok_core as grok
+from grok_app.charts.colours import frequency_colours
+from grok_app.charts.curves import training_curves
+from grok_app.charts.waves import spectrum_bars
+from grok_app.formatting import duration, frequencies_text, listing, place_in_queue, progress_line
+from grok_app.server import access, result_cache, run_store
 from grok_app.server.run_labels import labels_of, setting_text
-from grok_app.server.training_queue import QUEUE
+from grok_app.server.training_queue import QUEUE, Job
 from grok_app.ui import controls, url_state, visitor
-from grok_app.ui.page import Page
+from grok_app.ui.downloads import download_button
+from grok_app.ui.page import Page, next_page
 from grok_app.ui.text import plain
-from grok_app.ui.training_options import set_by_visitor, training_options
-from grok_app.ui.training_view import show_live, show_result
+from grok_app.ui.training_form import set_by_visitor, training_form
 from grok_core import GrokError, Settings
+from grok_core.analysis.spectra import Spectrum
 from grok_core.runs.record import Record
 from grok_core.runs.settings import MOST_STEPS
+from grok_core.storage.archive import record_within, zipped
 from grok_core.storage.folder import holds_run, read_record
+from grok_core.training.trainer import curves_of
 
 page = Page(
     "Will your own network grok?",
@@ -24,7 +33,7 @@ page = Page(
 )
 buttons = st.container(horizontal=True, vertical_alignment="center")
 with st.expander("Options", icon=":material/tune:"):
-    choices = training_options()
+    choices = training_form()
     if not access.is_trusted():
         st.caption(
             f"This shared app trains moduli up to {access.PUBLIC_LARGEST['p']}, for at most "
@@ -51,7 +60,7 @@ if name not in runs and not QUEUE.find(name):
     elif watched in runs and not page.arrived:
         url_state.choose("run", name := watched)
 job, labels = QUEUE.find(runs[name].name if name in runs else name), labels_of(visible)
-# A stranger has one job at a time.
+# An untrusted visitor has one job at a time.
 may_start = access.is_trusted() or not own_jobs
 
 
@@ -76,8 +85,8 @@ if clicked and ready:
 if not problem:
     share = f"{settings.train_fraction * 100:g} %"
     buttons.caption(f"Next: {settings.task}, from {share} of the pairs, seed {settings.seed}")
-if (last := st.session_state.get("last_job")) and last.error:
-    notice.error(plain(last.error))
+if (last_job := st.session_state.get("last_job")) and last_job.error:
+    notice.error(plain(last_job.error))
 for other in own_jobs:
     if other is not job:
         with notice.container(horizontal=True, vertical_alignment="center"):
@@ -110,24 +119,120 @@ def name_unused_options(own: Settings, used: Settings) -> None:
         )
 
 
+def draw_charts(
+    curves: Mapping[str, Tensor], record: Record, spectrum: Spectrum, key: tuple[int, ...] = ()
+) -> None:
+    left, right = st.columns(2)
+    with left:
+        page.chart(
+            "Accuracy",
+            training_curves(curves, record, "accuracy"),
+            "Memorising lifts the train curve. Grokking is when the test curve follows.",
+            height=240,
+        )
+    with right:
+        page.chart("Loss", training_curves(curves, record), "Lower is better.", height=240)
+    page.chart(
+        "Spectrum of the embedding",
+        spectrum_bars(spectrum, frequency_colours(key, key)),
+        "It starts flat, and grokking leaves a few spikes. Key frequencies get colours at the end.",
+        height=190,
+    )
+
+
+def seconds_between_updates() -> float:
+    """Return a time that grows with the number of jobs, since drawing takes time from training."""
+    return max(1.0, 0.1 * len(QUEUE))
+
+
 bar = st.container(horizontal=True, vertical_alignment="bottom")
 if runs or job:
     with bar:
         link = url_state.linked("run", name, lambda _: name)
         controls.run_menu(link, runs, labels, "The new run" if job else "Choose one")
+
+# A job in training: its progress, until it ends.
 if job:
-    if visitor.owns(job.folder):
+    if may_stop := visitor.owns(job.folder):
         name_unused_options(job.settings, job.settings)
-    show_live(page, job, may_stop=visitor.owns(job.folder))
+    with st.container(horizontal=True, vertical_alignment="center"):
+        if not may_stop:
+            note = "Only its owner can stop it."
+        elif job.trusted:
+            note = "It goes on when you leave."
+        else:
+            note = "It goes on while you read other pages, until you close the app's last tab."
+        st.caption(f"A run on {job.settings.task}. {note}")
+        # Far from the buttons that start a job, where a double click would land on it.
+        if may_stop:
+            st.button("Stop", icon=":material/stop:", on_click=job.stop.set)
+    seconds, saved = seconds_between_updates(), holds_run(job.folder)
+
+    @st.fragment(run_every=seconds)
+    def show_progress(job: Job) -> None:
+        if (
+            QUEUE.find(job.folder.name) is not job
+            or holds_run(job.folder) != saved  # the page can now list it
+            or not seconds / 2 <= seconds_between_updates() <= 2 * seconds
+        ):
+            st.rerun()
+        ahead, leader = QUEUE.place_of(job)
+        if leader.latest is None:
+            st.progress(0, place_in_queue(ahead) if ahead else "Starting")
+            return
+        progress, spectrum = leader.latest
+        st.progress(
+            progress.share_done, place_in_queue(ahead) if ahead else progress_line(progress)
+        )
+        draw_charts(curves_of(progress.rows), progress.record, spectrum)
+
+    show_progress(job)
+
+# A saved run: how it ended, its download and its charts.
 elif name in runs:
-    record = read_record(runs[name])
-    if visitor.owns(runs[name]) and (limit := next_limit(record)):
+    folder, page.file_prefix = runs[name], labels[name].file_stem
+    record = read_record(folder)
+    if visitor.owns(folder) and (limit := next_limit(record)):
         further = replace(record.settings, steps=limit)
         name_unused_options(record.settings, further)
         if bar.button("Go on", icon=":material/resume:", disabled=not may_start) and may_start:
-            start(further, runs[name], name)
+            start(further, folder, name)
         bar.caption(f"Up to step {limit:,}. Set a later step limit under Options.")
-    show_result(page, runs[name], labels[name])
+
+    last = result_cache.last_checkpoint(folder)
+    run, final = last.run, result_cache.overview(last)
+    key = final.key_frequencies
+    waves = f" It relies on {frequencies_text(key)}." if key else ""
+    tell = st.error if record.status == "diverged" else st.success if final.grokked else st.warning
+    tell(
+        f"{record.outcome}{waves} Training took {duration(record.seconds)}.",
+        title=f"{run.task}, seed {record.settings.seed}",
+    )
+
+    with st.container(horizontal=True, vertical_alignment="center"):
+        next_page("explorer", "Open it in the Explorer")
+        stem, megabytes = page.file_prefix, access.upload_megabytes()
+        download_button("Download the run", f"{stem}.zip", lambda: zipped(folder, stem, megabytes))
+        if access.is_trusted():
+            st.text(f"It is kept in {folder}")
+        else:
+            st.caption(
+                "Anyone with this page's URL can look at it, and only its owner can change it. "
+                f"{access.EXPIRY} So download it to keep it."
+            )
+    if (count := len(record_within(folder, megabytes).checkpoints)) < len(run.steps):
+        st.info(
+            f"The download has {count} of the run's {len(run.steps)} checkpoints, so that it fits "
+            f"the {megabytes} MB that you can upload again. It has the whole curves and the last "
+            "step, and it can go on training. The command below repeats the run with all of them."
+        )
+    draw_charts(run.curves, record, grok.embedding_spectrum(result_cache.network(last)), key)
+    with st.expander("Command and data", icon=":material/functions:"):
+        options = asdict(record.settings).items()
+        flags = " ".join(f"--{option.replace('_', '-')} {value}" for option, value in options)
+        st.code(f"grokking-lab train {flags} --out runs/again", language="sh", wrap_lines=True)
+        page.downloads()
+
 else:
     st.markdown(
         """

@@ -4,11 +4,15 @@ import socket
 import subprocess
 import sys
 import time
+from dataclasses import asdict
 
 import pytest
 from conftest import ROOT, contents
 
+from grok_app.training_options import TRAINING_OPTIONS
 from grok_core import Settings, open_run, train
+from grok_core.runs.settings import ATTENTION, RECIPES, STARTS
+from grok_core.tasks.task import OPERATION_SIGNS
 
 COMMAND = [sys.executable, "-m", "grok_app.cli"]
 
@@ -19,6 +23,19 @@ def test_help_loads_no_heavy_library():
     loaded = {line.split("|")[-1].strip().split(".")[0] for line in imports.splitlines()}
     assert "typer" in loaded
     assert not loaded & {"grok_core", "torch", "numpy", "streamlit"}
+
+
+def test_the_options_are_the_librarys_settings_with_their_types_choices_and_defaults():
+    options, usual = {option.name: option for option in TRAINING_OPTIONS}, asdict(Settings.of())
+    assert {name: o.kind for name, o in options.items()} == {n: type(v) for n, v in usual.items()}
+    assert {name: tuple(o.choices) for name, o in options.items() if o.choices} == {
+        "recipe": tuple(RECIPES),
+        "operation": tuple(OPERATION_SIGNS),
+        "attention": ATTENTION,
+        "start": STARTS,
+    }
+    for name, option in options.items():
+        assert option.default.split(",")[0] in (str(usual[name]), "the recipe's")
 
 
 def test_train_then_report(lab, tmp_path):

@@ -3,7 +3,7 @@
 import json
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Option
@@ -11,7 +11,8 @@ from typer import Option
 from grok_app.cli import lm
 from grok_app.cli.report import export, report
 from grok_app.cli.sweep import sweep
-from grok_app.cli.terminal import INTERRUPTED, AsJson, Device, fail, whole_number_option
+from grok_app.cli.terminal import INTERRUPTED, AsJson, Device, fail
+from grok_app.cli.training_flags import one_value, with_training_flags
 lazy import grok_core as grok
 lazy from grok_app.cli.serve import serve
 lazy from grok_app.cli.training import train_with_progress
@@ -25,8 +26,6 @@ app = typer.Typer(
 )
 app.command()(sweep)
 app.add_typer(lm.app, name="lm")
-
-FROM_RECIPE = "the recipe's"
 
 
 @app.command("app")
@@ -42,70 +41,17 @@ def start_app(
 
 
 @app.command()
+@with_training_flags(one_value)
 def train(
     out: Annotated[Path, Option(help="A new or empty folder for the run.")],
-    recipe: Annotated[str | None, Option(help="quick or paper.", show_default="quick")] = None,
-    p: Annotated[
-        int | None, whole_number_option("The modulus, 5 to 509.", show_default="113")
-    ] = None,
-    operation: Annotated[
-        str | None, Option(help="add, sub, mul or random.", show_default="add")
-    ] = None,
-    train_fraction: Annotated[
-        float | None,
-        Option(
-            help="The share of pairs to train on.", show_default="0.3, more for a small modulus"
-        ),
-    ] = None,
-    seed: Annotated[
-        int | None,
-        whole_number_option("Chooses the split and the first weights.", show_default="0"),
-    ] = None,
-    steps: Annotated[
-        int | None, whole_number_option("The step limit.", show_default=FROM_RECIPE)
-    ] = None,
-    weight_decay: Annotated[
-        float | None, Option(help="AdamW's weight decay.", show_default=FROM_RECIPE)
-    ] = None,
-    lr: Annotated[float | None, Option(help="The learning rate.", show_default=FROM_RECIPE)] = None,
-    d_model: Annotated[
-        int | None, whole_number_option("The model's width.", show_default="128")
-    ] = None,
-    heads: Annotated[int | None, whole_number_option("Attention heads.", show_default="4")] = None,
-    d_mlp: Annotated[int | None, whole_number_option("Neurons.", show_default="512")] = None,
-    attention: Annotated[
-        str | None,
-        Option(help="learned, or constant: W_Q and W_K stay at zero.", show_default="learned"),
-    ] = None,
-    start: Annotated[
-        str | None,
-        Option(
-            help="random, or split: each head starts on a or on b.",
-            show_default=FROM_RECIPE,
-        ),
-    ] = None,
     device: Device = "cpu",
     resume: Annotated[
         bool, Option("--resume", help="Go on with the run in --out, with its own settings.")
     ] = False,
     as_json: AsJson = False,
+    **options: Any,
 ) -> None:
     """Train a network. Ctrl-C saves it and stops."""
-    options = {
-        "recipe": recipe,
-        "p": p,
-        "operation": operation,
-        "train_fraction": train_fraction,
-        "seed": seed,
-        "steps": steps,
-        "weight_decay": weight_decay,
-        "lr": lr,
-        "d_model": d_model,
-        "heads": heads,
-        "d_mlp": d_mlp,
-        "attention": attention,
-        "start": start,
-    }
     choices = {name: value for name, value in options.items() if value is not None}
     record = train_with_progress(choices, out, resume, device)
     if as_json:

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import BadParameter, Option
 
@@ -17,36 +17,19 @@ from grok_app.cli.terminal import (
     whole_number,
     whole_number_option,
 )
+from grok_app.cli.training_flags import list_of_values, with_training_flags
 from grok_app.printable import printable
+from grok_app.training_options import TRAINING_OPTIONS
 lazy from grok_app.cli.training import sweep_with_progress
 lazy from grok_app.formatting import percent
 lazy from grok_core.runs.settings import varied_settings
 lazy from grok_core.training.sweep import MOST_RUNS, run_count
 lazy from grok_core.training.sweep_table import CSV_FILE, Row
 
-# An option can be repeated, and each use can hold several values with commas between them.
-Values = list[str] | None
 
-
-def _listing(what: str) -> Any:
-    return Option(help=what, metavar="LIST", show_default=False)
-
-
+@with_training_flags(list_of_values)
 def sweep(
     out: Annotated[Path, Option(help="The sweep's folder. Finished runs in it are kept.")],
-    seed: Annotated[Values, _listing("Seeds, such as 0,1,2 or 0-4.")] = None,
-    weight_decay: Annotated[Values, _listing("Weight decays.")] = None,
-    train_fraction: Annotated[Values, _listing("Shares of pairs to train on.")] = None,
-    p: Annotated[Values, _listing("Moduli.")] = None,
-    operation: Annotated[Values, _listing("Any of add, sub, mul and random.")] = None,
-    recipe: Annotated[Values, _listing("quick, paper or both.")] = None,
-    steps: Annotated[Values, _listing("Step limits.")] = None,
-    lr: Annotated[Values, _listing("Learning rates.")] = None,
-    d_model: Annotated[Values, _listing("Widths.")] = None,
-    heads: Annotated[Values, _listing("Numbers of heads.")] = None,
-    d_mlp: Annotated[Values, _listing("Numbers of neurons.")] = None,
-    attention: Annotated[Values, _listing("learned, constant or both.")] = None,
-    start: Annotated[Values, _listing("random, split or both.")] = None,
     workers: Annotated[
         int | None, whole_number_option("Local processes.", show_default="one for each core")
     ] = None,
@@ -55,24 +38,15 @@ def sweep(
     ] = None,
     device: Device = "cpu",
     as_json: AsJson = False,
+    **lists: list[str] | None,
 ) -> None:
-    """Train every combination of train's options. Run it again to go on after a stop."""
-    options: dict[str, tuple[Values, type]] = {
-        "recipe": (recipe, str),
-        "operation": (operation, str),
-        "p": (p, int),
-        "train_fraction": (train_fraction, float),
-        "weight_decay": (weight_decay, float),
-        "lr": (lr, float),
-        "steps": (steps, int),
-        "d_model": (d_model, int),
-        "heads": (heads, int),
-        "d_mlp": (d_mlp, int),
-        "attention": (attention, str),
-        "start": (start, str),
-        "seed": (seed, int),
-    }
-    grid = {name: _parsed(name, texts, kind) for name, (texts, kind) in options.items() if texts}
+    """Train every combination of train's options. Run it again to go on after a stop.
+
+    A LIST is written as 0.3,1,3, and whole numbers may also be a range, such as 0-4.
+    """
+    # Seeds vary fastest, so that the runs of one setting stand together.
+    options = sorted(TRAINING_OPTIONS, key=lambda option: option.name == "seed")
+    grid = {o.name: _parsed(o.name, texts, o.kind) for o in options if (texts := lists[o.name])}
 
     rows = sweep_with_progress(grid, out, scheduler=scheduler, processes=workers, device=device)
     if as_json:

@@ -19,11 +19,11 @@ from typing import Any
 import streamlit as st
 
 from grok_app.formatting import listing
+from grok_app.training_options import TRAINING_OPTIONS
 from grok_app.ui import streamlit_internals
 from grok_app.ui.streamlit_internals import Container
 from grok_app.ui.text import plain
 from grok_core import GrokError, arguments
-from grok_core.runs.settings import SETTING_NAMES
 
 _OF_A_RUN = (
     "run",
@@ -69,7 +69,7 @@ _OF_LANGUAGE_MODELS = (
     "prompted",
     "examples",
 )
-_OF_TRAINING = tuple(f"new_{name}" for name in SETTING_NAMES if name != "start")
+_OF_TRAINING = tuple(f"new_{option.name}" for option in TRAINING_OPTIONS if option.in_form)
 NAMES = (*_OF_A_RUN, *_OF_COMPARISONS, *_OF_TRAINING, *_OF_LANGUAGE_MODELS)
 _TRACKING = re.compile(r"utm_.*|.*clid")  # added by sites that pass a link on
 _COMMA = "%2C"  # within an item of a list
