@@ -99,7 +99,9 @@ def tooltip(tab):
 def enter(tab, chart, x, y):
     """Returns once the chart has made the marks that carry its tooltips."""
     tab.mouse.move(x, y)
-    expect(chart.locator('path[fill="transparent"]').nth(20)).to_be_attached()
+    expect(
+        chart.locator('path[fill="transparent"], line[stroke="transparent"]').nth(20)
+    ).to_be_attached()
 
 
 def test_a_heatmaps_tooltip_is_for_the_cell_under_the_pointer(tab, url):
@@ -133,6 +135,20 @@ def test_a_bars_tooltip_is_right_after_a_single_move_however_low_the_bar(tab, ur
         tooltip(tab).to_have_text(re.compile(rf"^frequency\s*{k}\s*norm\s*{norms[k - 1]:.3g}"))
     tab.mouse.move(0, 0)
     expect(chart.locator('.mark-rect path[fill="transparent"]')).to_have_count(0)
+
+
+def test_a_training_curves_tooltip_has_both_losses_of_its_step(tab, url, mainline):
+    tab.goto(url)
+    expect_page(tab, "Explorer", 4)
+    box = (chart := charts(tab).filter(has_text="training step")).bounding_box()
+    x, y = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+    enter(tab, chart, x - 5, y)
+    tab.mouse.move(x, y)
+    tooltip(tab).to_contain_text("test loss")
+    step, *losses = tab.locator("#vg-tooltip-element .value").all_inner_texts()
+    logged = mainline.curves["step"] == int(step.replace(",", ""))
+    expected = [mainline.curves[f"{part}_loss"][logged].item() for part in ("train", "test")]
+    assert [float(loss) for loss in losses] == pytest.approx(expected, rel=0.01)
 
 
 def test_clicking_a_neuron_opens_it(tab, url):

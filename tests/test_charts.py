@@ -170,9 +170,19 @@ def test_a_histogram_keeps_far_errors_in_its_outermost_bars():
 def test_thinning_a_long_curve_keeps_its_ends_and_its_spikes(mainline):
     spiked = {name: curve.clone() for name, curve in mainline.curves.items()}
     spiked["train_loss"][3001] = 9.0
-    shown = curves.training_curves(spiked, mainline.record).tables["curves"]
-    assert len(shown["step"]) < 1100
-    assert (shown["step"][0], shown["step"][-1], shown["train"].max()) == (0, 40_000, 9.0)
+    points = curves.training_curves(spiked, mainline.record).tables["curves"]
+    steps, losses = (points[column][points["name"] == "train"] for column in "xy")
+    assert len(steps) < 1100
+    assert (steps[0], steps[-1], losses.max()) == (0, 40_000, 9.0)
+
+
+def test_training_curves_draw_the_columns_that_a_run_has(mainline):
+    some = {name: mainline.curves[name] for name in ("step", "test_loss")}
+    figure = curves.training_curves(some, None)
+    assert set(figure.tables["curves"]["name"]) == {"test"}
+    assert "<svg" in figure.svg()
+    with pytest.raises(grok.GrokError, match="no accuracy curves"):
+        curves.training_curves(some, None, "accuracy")
 
 
 def test_a_frequency_keeps_its_colour_whatever_else_is_shown():

@@ -9,7 +9,7 @@ import torch
 from grok_app.charts.colours import ACCENT, DISTINCT, FAINT, NEUTRAL
 from grok_app.charts.figure import Figure, columns, table, template
 from grok_app.charts.hover import while_hovered
-from grok_app.charts.lines import named_places, number_axis
+from grok_app.charts.lines import marks_table, named_places, number_axis
 from grok_core.lm.error_counts import ErrorCounts, Shift
 
 _TENS, _OTHER, _FAR, _CONTROL = "by tens", "other", "further off", "control"
@@ -60,7 +60,7 @@ def shifted_answer(shift: Shift, change: str, marks: Mapping[str, int] | None = 
     }
     tables = {
         "bars": {name: column[ends[0] : ends[1] + 1] for name, column in rows.items()},
-        "marks": {"name": list(marked), "x": list(marked.values()), "row": range(len(marked))},
+        "marks": marks_table(marked),
     }
     numbers = columns(rows, "answer", "before", "after", "control")
     return Figure(_probabilities(ends, change), tables, numbers)

@@ -1,23 +1,52 @@
-"""Curves over layers, epochs or numbers."""
+"""The line chart, and its plainest use: curves over layers, epochs or numbers."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Literal
 
 import altair as alt
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from grok_app.charts.colours import MARKER, NEUTRAL
-from grok_app.charts.figure import Columns, Figure, columns, table, template
+from grok_app.charts.figure import Columns, Figure, log_axis, table, template
 from grok_app.charts.hover import while_hovered
+
+Scale = Literal["log", "linear", "share"]
+
+# About one for every pixel or two. The download has every point.
+_MOST_POINTS = 500
 
 
 @dataclass(frozen=True)
 class Line:
+    """A curve with one value for each whole number."""
+
     name: str  # lines of one name share an entry in the legend
     colour: str
     values: ArrayLike
+
+
+@dataclass(frozen=True)
+class Series:
+    """A curve with a value at each of its steps."""
+
+    name: str
+    colour: str
+    steps: ArrayLike
+    values: ArrayLike
+
+
+@dataclass(frozen=True)
+class Axes:
+    """What a line chart measures. It runs across training steps unless it is given `ends`."""
+
+    up: str
+    scale: Scale = "linear"
+    across: str = "training step"
+    log_across: bool = False
+    ends: tuple[int, int] | None = None
 
 
 def lines(
@@ -28,25 +57,70 @@ def lines(
     shares: bool = False,
     marks: Mapping[str, int] | None = None,
 ) -> Figure:
-    """x counts from `start`. `marks` name places on it. `shares` run from 0 to 100 %."""
-    values = np.array([curve.values for curve in curves], np.float32)
-    count, length = values.shape
-    rows = {
-        "name": np.repeat([curve.name for curve in curves], length),
-        "line": np.repeat(np.arange(count), length),
-        "x": np.tile(np.arange(length) + start, count),
-        "y": values.flatten(),
-    }
-    marked = marks or {}
-    tables: dict[str, Columns] = {
-        "curves": rows,
-        "marks": {"name": list(marked), "x": list(marked.values()), "row": range(len(marked))},
-    }
-    legend = tuple({curve.name: curve.colour for curve in curves}.items())
-    spec = _lines(across, up, (start, start + length - 1), shares, legend)
-    return Figure(
-        spec, tables, lambda: columns(rows, *rows)().rename(columns={"x": across, "y": up})
+    """Draw curves whose x counts from `start`. `marks` name places on x. `shares` reach 100 %."""
+    places = np.arange(len(np.asarray(curves[0].values))) + start
+    series = [Series(curve.name, curve.colour, places, curve.values) for curve in curves]
+    return line_chart(
+        series,
+        Axes(up, "share" if shares else "linear", across, ends=(start, int(places[-1]))),
+        lambda: pd.DataFrame(points_of(series)).rename(columns={"x": across, "y": up}),
+        {"marks": marks_table(marks or {})},
     )
+
+
+def line_chart(
+    series: Sequence[Series],
+    axes: Axes,
+    numbers: Callable[[], pd.DataFrame],
+    extras: Mapping[str, Columns],
+    one_tooltip: bool = False,
+) -> Figure:
+    """Draw series as lines, with `numbers` as the download.
+
+    `extras` may hold the tables `marks` (from `marks_table`), `cursor` (from `cursor_table`) and
+    `spans` to shade (start, end, name, colour, and the name's row). With `one_tooltip`, series
+    that have the same steps are read together.
+    """
+    legend = tuple({each.name: each.colour for each in series}.items())
+    spec = _line_chart(axes, legend, frozenset(extras), one_tooltip)
+    return Figure(spec, {"curves": points_of(series), **extras}, numbers)
+
+
+def points_of(series: Sequence[Series]) -> dict[str, np.ndarray]:
+    """Lay series out as one table, with a row for each point."""
+    lengths = [len(np.asarray(each.steps)) for each in series]
+    return {
+        "name": np.repeat([each.name for each in series], lengths),
+        "line": np.repeat(np.arange(len(series)), lengths),
+        "x": np.concatenate([np.asarray(each.steps, np.int32) for each in series]),
+        "y": np.concatenate([np.asarray(each.values, np.float32) for each in series]),
+    }
+
+
+def marks_table(marks: Mapping[str, int]) -> Columns:
+    """Turn names with their places on x into the table for `named_places`."""
+    return {"name": list(marks), "x": list(marks.values()), "row": range(len(marks))}
+
+
+def cursor_table(step: int | None) -> Columns:
+    """Make the table of a line chart's cursor, which is hidden without a step."""
+    return {"x": [] if step is None else [step]}
+
+
+def thinned(values: np.ndarray, log_steps: np.ndarray | None = None) -> np.ndarray:
+    """Pick the ends and the highest point of each stretch, so that no loss spike is hidden.
+
+    Stretches are equal, or equal on a log scale of `log_steps`.
+    """
+    if not len(values):
+        return np.arange(0)
+    if log_steps is None:
+        stretches = np.arange(len(values)) * _MOST_POINTS // len(values)
+    else:
+        edges = np.geomspace(log_steps[0], log_steps[-1], _MOST_POINTS // 2)
+        stretches = np.searchsorted(edges, log_steps, "right")
+    peaks = np.lexsort((-values, stretches))[np.diff(stretches, prepend=-1) > 0]
+    return np.union1d(peaks, [0, len(values) - 1])
 
 
 def number_axis(field: str, title: str, ends: tuple[float, float]) -> alt.X:
@@ -68,45 +142,83 @@ def legend_below(longest_label: int = 0) -> alt.Legend:
     )
 
 
-def named_places(x: alt.X) -> list[alt.Chart]:
-    """Dashed lines for the table `marks`, with their names stacked above the chart."""
+def named_places(x: alt.X, colour: str = MARKER) -> list[alt.Chart]:
+    """Draw dashed lines for the table `marks`, with their names stacked above the chart."""
     above = alt.expr("-8 - 12 * datum.row")
     side = alt.expr("scale('x', datum.x) > 0.7 * width ? 'right' : 'left'")
     marks = table("marks").encode(x)
     return [
         marks.mark_rule(color=NEUTRAL, strokeDash=[3, 3], y=0, y2="height"),
-        marks.mark_text(y=above, align=side, color=MARKER, fontSize=12).encode(text="name:N"),
+        marks.mark_text(y=above, align=side, color=colour, fontSize=12).encode(text="name:N"),
     ]
 
 
 @template
-def _lines(
-    across: str, up: str, ends: tuple[int, int], shares: bool, legend: tuple[tuple[str, str], ...]
+def _line_chart(
+    axes: Axes, legend: tuple[tuple[str, str], ...], extras: frozenset[str], one_tooltip: bool
 ) -> alt.LayerChart:
-    x, sparse = number_axis("x", across, ends), ends[1] - ends[0] < 50
-    scale: Any = alt.Scale(domain=[0, 1]) if shares else alt.Scale(zero=False)
-    y = alt.Y(
-        "y:Q", title=up, scale=scale, axis=alt.Axis(format="%" if shares else ",~f", tickCount=5)
-    )
-    names, colours = zip(*legend, strict=True)
-    key = legend_below() if len(legend) > 1 else None
+    x, (names, colours) = _across("x", axes), zip(*legend, strict=True)
+    key = legend_below(max(map(len, names))) if len(legend) > 1 else None
     colour = alt.Color("name:N", title=None, legend=key).scale(domain=names, range=colours)
-    tooltip = [
-        alt.Tooltip("name:N", title="line"),
-        alt.Tooltip("x:Q", title=across),
-        alt.Tooltip("y:Q", title=up, format=".1%" if shares else ".4~r"),
-    ]
-    curves = table("curves").encode(x, y, colour, detail="line:N")
-    return alt.LayerChart(
-        layer=[
-            *named_places(x),
-            curves.mark_line(strokeWidth=2 if sparse else 1, strokeJoin="round", aria=False).encode(
-                tooltip=alt.value(None)
-            ),
-            (curves if sparse else while_hovered(curves))
-            .mark_circle(
-                size=36 if ends[1] - ends[0] < 20 else 16, opacity=int(sparse), aria=sparse
-            )
-            .encode(tooltip=tooltip),
-        ]
+    curves = table("curves").encode(x, _up(axes), colour, detail="line:N")
+    length = axes.ends[1] - axes.ends[0] if axes.ends else np.inf
+
+    layers = _spans(axes) if "spans" in extras else []
+    if "marks" in extras:  # in grey beside a cursor, whose colour they would share
+        layers += named_places(x, NEUTRAL if "cursor" in extras else MARKER)
+    line = curves.mark_line(
+        strokeWidth=1 if axes.ends and length >= 50 else 2, strokeJoin="round", aria=False
     )
+    layers.append(line.encode(tooltip=alt.value(None)))
+    if "cursor" in extras:
+        layers.append(table("cursor").mark_rule(color=MARKER, strokeWidth=2).encode(x))
+
+    place = alt.Tooltip("x:Q", title=axes.across, format=",")
+    digits = {"share": ".1%", "log": ".3~g", "linear": ".4~g"}[axes.scale]
+    if one_tooltip:
+        values = [alt.Tooltip(f"{n}:Q", title=f"{n} {axes.up}", format=digits) for n in names]
+        rows = while_hovered(table("curves")).transform_pivot("name", "y", ["x"], op="max")
+        rules = rows.mark_rule(color="transparent", strokeWidth=14, aria=False)
+        return alt.LayerChart(layer=[*layers, rules.encode(x, tooltip=[place, *values])])
+    dots = (
+        curves.mark_circle(size=36 if length < 20 else 16, opacity=1)
+        if length < 50
+        else while_hovered(curves).mark_circle(size=80, opacity=0, aria=False)
+    )
+    value = alt.Tooltip("y:Q", title=axes.up, format=digits)
+    tooltip = [alt.Tooltip("name:N", title="line"), place, value]
+    return alt.LayerChart(layer=[*layers, dots.encode(tooltip=tooltip)])
+
+
+def _across(field: str, axes: Axes) -> alt.X:
+    if axes.ends:
+        return number_axis(field, axes.across, axes.ends)
+    return alt.X(
+        f"{field}:Q",
+        title=f"{axes.across} (log scale)" if axes.log_across else axes.across,
+        scale=alt.Scale(type="log" if axes.log_across else "linear", nice=False),
+        axis=alt.Axis(format=",d", tickMinStep=1, tickCount=5, labelSeparation=10),
+    )
+
+
+def _up(axes: Axes) -> alt.Y:
+    y = alt.Y("y:Q", title=f"{axes.up} (log scale)" if axes.scale == "log" else axes.up)
+    if axes.scale == "log":
+        return y.scale(type="log", nice=False, padding=8).axis(log_axis("y"))
+    if axes.scale == "share":
+        return y.scale(domain=[0, 1]).axis(format="%", tickCount=5)
+    # Over training a measure is read against zero. A logit has no such floor.
+    return y.scale(zero=axes.ends is None).axis(format=",~f", tickCount=5)
+
+
+def _spans(axes: Axes) -> list[alt.Chart]:
+    spans = table("spans").encode(_across("start", axes))
+    # A later name in the first row keeps clear of the first span's.
+    clear = "datum.start && !datum.row ? max(0, 66 - scale('x', datum.start)) : 0"
+    names = spans.mark_text(
+        align="left", color=NEUTRAL, dx=alt.expr(clear), y=alt.expr("-20 + 13 * datum.row")
+    )
+    shading = spans.mark_rect().encode(
+        x2="end:Q", fill=alt.Fill("colour:N", scale=None), tooltip=["name:N", "start:Q", "end:Q"]
+    )
+    return [shading, names.encode(text="name:N")]
