@@ -123,7 +123,6 @@ def main(
     seed: Annotated[int, typer.Option(help="The first of the runs' seeds.")] = 6000,
     out: Path = ROOT / "docs" / "benchmarks.md",
 ) -> None:
-    os.environ.pop("GOMP_SPINCOUNT")  # the app's setting must not reach the library or its peers
     kept = out.read_text().split("\n## ")[1:] if only else []
     sections = dict(section.split("\n\n", 1) for section in kept)
     with tempfile.TemporaryDirectory() as scratch:

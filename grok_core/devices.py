@@ -1,5 +1,6 @@
 """Checking a device, and the processor's settings for fast arithmetic."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -9,6 +10,7 @@ from grok_core.errors import GrokError
 
 
 def require_device(name: str) -> None:
+    """Raise a `GrokError` unless torch can compute on the device."""
     try:
         torch.ones(1, device=name).item()
     except (RuntimeError, AssertionError, ImportError, NotImplementedError, TypeError) as error:
@@ -17,12 +19,16 @@ def require_device(name: str) -> None:
 
 @contextmanager
 def tuned_cpu() -> Iterator[None]:
-    """Two settings that change speed and no result. Enter before this thread first uses torch."""
+    """Speed this thread's arithmetic up without changing a result, and restore it afterwards.
+
+    Enter before this thread first uses torch, since helper threads copy its mode when they start.
+    """
     # Once glibc has freed a block this large, it reuses smaller ones and maps no fresh pages.
     torch.empty(31 * 2**20, dtype=torch.uint8)
+    was_flushing = sys.float_info.min / 2 == 0  # torch can set the mode, but not read it
     # Decay drives unused weights below 1e-38, where arithmetic is many times slower.
     torch.set_flush_denormal(True)
     try:
         yield
     finally:
-        torch.set_flush_denormal(False)
+        torch.set_flush_denormal(was_flushing)

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import logging
 import os
 import shutil
 import signal
@@ -225,6 +226,7 @@ def test_a_cluster_shares_no_disk_and_outlives_a_killed_worker(tmp_path):
         stack.enter_context(pytest.MonkeyPatch.context()).chdir(tmp_path)
         rows = grok.sweep(TINY | {"seed": range(6)}, "out", scheduler=address, on_progress=kill_one)
         assert workers[0].wait() == -signal.SIGKILL
+        assert logging.getLogger("distributed.client").level < logging.CRITICAL
 
         def kill_scheduler(rows, _):
             if rows:

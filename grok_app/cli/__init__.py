@@ -1,1 +1,5 @@
 """The `grokking-lab` command."""
+
+from grok_app.process import shorten_thread_spinning
+
+shorten_thread_spinning()

@@ -42,11 +42,20 @@ def workers(scheduler: str | None, count: int | None, runs: int) -> Iterator[Exe
     except (OSError, ValueError, TypeError) as error:
         raise GrokError(f"There is no Dask scheduler at {scheduler!r}.") from error
     # It would print a traceback for what the sweep reports in one line.
-    logging.getLogger("distributed.client").setLevel(logging.CRITICAL)
-    with client:
+    with _silenced(logging.getLogger("distributed.client")), client:
         if not client.nthreads():
             logging.getLogger(__name__).warning("The scheduler has no workers yet. Waiting.")
         yield client.get_executor(pure=False)
+
+
+@contextmanager
+def _silenced(logger: logging.Logger) -> Iterator[None]:
+    level = logger.level
+    logger.setLevel(logging.CRITICAL)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)
 
 
 class _Processes(ThreadPoolExecutor):
