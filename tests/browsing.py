@@ -24,6 +24,8 @@ PHONE = {
     "has_touch": True,
     "user_agent": "Mozilla/5.0 (Linux; Android 16) Chrome/150.0 Mobile Safari/537.36",
 }
+# Without a GPU, Chromium would emulate one on the cores that the tests need.
+_FLAGS = ["--disable-gpu", "--disable-software-rasterizer"]
 SEED = os.environ.get("ACTIONS_SEED", "0")
 CONTROLS = (
     'input[type="range"], [data-testid^="stNumberInputStep"], [data-testid="stButtonGroup"] button'
@@ -48,7 +50,9 @@ VIEW = """() => {
 def chromium():
     with sync_playwright() as playwright:
         try:
-            browser = playwright.chromium.launch(executable_path=serving.installed_chromium())
+            browser = playwright.chromium.launch(
+                executable_path=serving.installed_chromium(), args=_FLAGS
+            )
         except Error:
             if os.environ.get("REQUIRE_BROWSER"):
                 raise

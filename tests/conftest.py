@@ -130,7 +130,7 @@ def tab(browser, request):
         assert [url for url in requested if not url.startswith(local)] == []
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def url():
     from browsing import server
 

@@ -230,11 +230,12 @@ def edit(tab, action):
 
 
 def test_a_run_belongs_to_the_browser_that_trained_it(tab, url, browser):
-    tab.goto(f"{url}/train_now?new_recipe=paper&new_p=11&new_d_model=16&new_steps=900000")
-    settled(tab)
-    button(tab, "Train now").click(click_count=2, delay=400)  # the second comes after the answer
-    expect(tab.get_by_text(re.compile(r"Step \d+ · train .* left"))).to_be_visible()
-    link = tab.url
+    first = tab.context.new_page()
+    first.goto(f"{url}/train_now?new_recipe=paper&new_p=11&new_d_model=16&new_steps=900000")
+    settled(first)
+    button(first, "Train now").click(click_count=2, delay=400)  # the second comes after the answer
+    expect(first.get_by_text(re.compile(r"Step \d+ · train .* left"))).to_be_visible()
+    link = first.url
     with browser.new_context() as other_browser:
         onlooker = other_browser.new_page()
         onlooker.goto(link)
@@ -243,6 +244,7 @@ def test_a_run_belongs_to_the_browser_that_trained_it(tab, url, browser):
         # A new visit, whose warning must outlast the rerun that recognises the owner.
         tab.goto(f"{url}/train_now?run=mistyped")
         expect(button(tab, "Stop")).to_be_visible()
+        first.close()  # only now, since a job ends soon after its owner's last tab
         expect(tab.get_by_text("There is no such run")).to_be_visible()
         for next_button in ("Go on", None):
             button(tab, "Stop").click()
