@@ -1,11 +1,10 @@
 """Quick clicks, Back, Forward and a restart, in real Chromium over a slow link."""
 
-import re
 from contextlib import ExitStack
 from urllib.parse import urlsplit
 
 import pytest
-from browsing import check_random_quick_actions, expect, expect_page, open_from_menu, settled
+from browsing import PHONE, check_random_quick_actions, expect, expect_page, open_from_menu, settled
 from relay import delayed
 
 from benchmarks import serving
@@ -60,7 +59,20 @@ def test_typing_survives_a_new_default_and_a_quick_change_of_page(tab, url):
     settled(tab)
     tab.get_by_test_id("stNumberInputField").last.fill("77")
     open_from_menu(tab, "Patching")
-    expect(tab).to_have_url(re.compile(r"/patching\?step=10000&a=20(&b=77)?&hand=41$"))
+    expect(tab).to_have_url(f"{url}/patching?step=10000&a=20&b=77&hand=41")
+
+
+@pytest.mark.parametrize("tab", [PHONE], indirect=True)
+def test_a_number_typed_without_enter_follows_a_tap_on_a_link(tab, url):
+    tab.goto(f"{url}/how_it_adds?a=20")
+    expect_page(tab, "How it adds", 6)
+    field(tab).fill("77")
+    # A tap leaves the field and follows the link at the same moment.
+    tab.get_by_role("link", name="Test this on every input").evaluate(
+        "link => { document.activeElement.blur(); link.click(); }"
+    )
+    expect(tab).to_have_title("Logit filters · Grokking Lab")
+    expect(tab).to_have_url(f"{url}/logit_filters?a=77")
 
 
 def test_the_first_change_after_a_restart_is_kept(tab):
