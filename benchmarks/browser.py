@@ -60,9 +60,9 @@ def until_drawn(tab: Page, action: Callable[[], object]) -> float:
     return tab.evaluate("window.drawn - window.asked") / 1000
 
 
-def page_seconds(tab: Page, address: str) -> dict[str, float]:
+def page_seconds(tab: Page, url: str) -> dict[str, float]:
     """The first visit to each page, from the menu."""
-    until_drawn(tab, lambda: tab.goto(address))
+    until_drawn(tab, lambda: tab.goto(url))
     first, *others = tab.get_by_test_id("stSidebarNav").get_by_role("link").all()
     return {
         link.inner_text().split("\n")[-1]: until_drawn(tab, link.click) for link in (*others, first)

@@ -36,9 +36,9 @@ TOGGLES = {
 class _BarePage:
     """It is timed after every single action, as a shared machine's speed drifts."""
 
-    def __init__(self, tab: Page, address: str) -> None:
+    def __init__(self, tab: Page, url: str) -> None:
         self._tab, self.times = tab, list[float]()
-        until_drawn(tab, lambda: tab.goto(address))
+        until_drawn(tab, lambda: tab.goto(url))
 
     def seconds(self) -> float:
         key = "ArrowRight" if len(self.times) // 20 % 2 else "ArrowLeft"

@@ -62,8 +62,8 @@ def plain_table(model: lm.LanguageModel, problems: Problems) -> Tensor:
 
 def our_table(model: lm.LanguageModel, problems: Problems) -> Tensor:
     rows = lm.filter_table(model, problems)
-    tallies = [rows[0].unfiltered, *(each for row in rows for each in (row.filtered, row.control))]
-    return torch.stack([tally.errors + problems.answers for tally in tallies])
+    counts = [rows[0].unfiltered, *(each for row in rows for each in (row.filtered, row.control))]
+    return torch.stack([each.errors + problems.answers for each in counts])
 
 
 def timed(work: Callable[[], Tensor]) -> tuple[float, Tensor]:

@@ -18,7 +18,7 @@ _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 class Visitor:
     def __init__(self, url: str, headers: Mapping[str, str] | None = None) -> None:
-        self.url, self.address = url, ""
+        self.url, self.query_string = url, ""
         self._connection = connect(
             f"ws{url.removeprefix('http')}/_stcore/stream",
             additional_headers={"Origin": url, **(headers or {})},
@@ -39,7 +39,7 @@ class Visitor:
 
     @property
     def choices(self) -> dict[str, str]:
-        return dict(parse_qsl(self.address))
+        return dict(parse_qsl(self.query_string))
 
     def elements(self, kind: str) -> list[Any]:
         return [getattr(each, kind) for each in self._elements.values() if each.HasField(kind)]
@@ -55,7 +55,7 @@ class Visitor:
         return next((each for each in self.elements(kind) if each.label == label), None)
 
     def open(self, page: str, **choices: object) -> None:
-        self._page, self._script, self.address = page, "", urlencode(choices)
+        self._page, self._script, self.query_string = page, "", urlencode(choices)
         self._rerun(from_history=True)  # an open tab takes over a URL only after Back or Forward
 
     def click(self, label: str, numbers: Mapping[str, float] | None = None) -> None:
@@ -91,7 +91,7 @@ class Visitor:
     def _rerun(self, *changes: WidgetState, fragment: str = "", from_history: bool = False) -> None:
         message = BackMsg()
         state = message.rerun_script
-        state.page_name, state.query_string = self._page, self.address
+        state.page_name, state.query_string = self._page, self.query_string
         state.page_script_hash, state.is_history_navigation = self._script, from_history
         state.fragment_id, state.is_auto_rerun = fragment, bool(fragment)
         state.widget_states.widgets.extend(changes)
@@ -114,7 +114,7 @@ class Visitor:
             case "delta" if reply.delta.HasField("new_element"):
                 self._elements[tuple(reply.metadata.delta_path)] = reply.delta.new_element
             case "page_info_changed":
-                self.address = reply.page_info_changed.query_string
+                self.query_string = reply.page_info_changed.query_string
             case "navigation":
                 self._script = reply.navigation.page_script_hash
             case "auto_rerun":

@@ -24,7 +24,7 @@ with st.container(horizontal=True, vertical_alignment="bottom"):
     asked = language.sum_inputs()
     modules = controls.switch("Remove from", "modules", MODULES)
 shifts: tuple[Shift, ...]
-(shown, filtered), shifts = language.stored_or_live(
+(shown, filtered), shifts = language.stored_or_computed(
     "filtered-sum",
     (Sum(), "both"),
     (asked, modules),

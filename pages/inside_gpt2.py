@@ -1,9 +1,10 @@
 import streamlit as st
 from torch import Tensor
 
-from grok_app.charts.colours import ACCENT, DISTINCT, FAINT, TEST, TRAIN
+from grok_app.charts.colours import ACCENT, DISTINCT, FAINT
 from grok_app.charts.layers import lens_guesses, logits_by_layer, spectra_by_layer
 from grok_app.charts.lines import Line, lines
+from grok_app.charts.lm_figures import lens_accuracy
 from grok_app.charts.periods import period_spectrum
 from grok_app.formatting import counted, listing, percent, period_text
 from grok_app.server import language_models
@@ -27,7 +28,7 @@ worked_sum.explain_two_waves(page)
 with st.container(horizontal=True, vertical_alignment="bottom"):
     asked = language.sum_inputs()
 seen: Inside
-shown, seen = language.stored_or_live(
+shown, seen = language.stored_or_computed(
     "inside",
     Sum(),
     asked,
@@ -159,12 +160,10 @@ elif view == "one":
             )
 else:
     whole: Survey = stored("survey")
-    names = {"exact": ACCENT, "within 2": TEST, "within 10": TRAIN}
-    accuracy = [Line(*each, row) for each, row in zip(names.items(), whole.accuracy, strict=True)]
     chances = [percent(chance_within(distance, language.ANSWERS)) for distance in DISTANCES]
     page.chart(
         "Lens accuracy",
-        lines(accuracy, "after layer", "prompts", shares=True),
+        lens_accuracy(whole),
         f"On all {whole.prompts:,} held-out prompts. The last layer is the model itself, with "
         f"{percent(whole.accuracy[0, -1].item(), 2)} right. By chance the three lines would be at "
         f"about {listing(chances)}.",

@@ -102,13 +102,13 @@ st.markdown(
 )
 
 
-def show_errors(title: str, tally: ErrorCounts, noun: str) -> None:
+def show_errors(title: str, counts: ErrorCounts, noun: str) -> None:
     page.chart(
         title,
-        error_histogram(tally),
-        f"{percent(tally.accuracy)} of {counted(tally.prompts, noun)} right, and "
-        f"{tally.unreadable:,} without a number. Errors that are multiples of 10: "
-        f"**{share_text(tally.errors_multiple_of_10)}** (chance {percent(TENS_BY_CHANCE)}).",
+        error_histogram(counts),
+        f"{percent(counts.accuracy)} of {counted(counts.prompts, noun)} right, and "
+        f"{counts.unreadable:,} without a number. Errors that are multiples of 10: "
+        f"**{share_text(counts.errors_multiple_of_10)}** (chance {percent(TENS_BY_CHANCE)}).",
         220,
     )
 

@@ -17,9 +17,9 @@ _NARROWEST = 15  # the least reach of an axis, so that the neighbouring tens are
 _WIDEST = 515  # a prompted model can be off by any amount
 
 
-def error_histogram(tally: ErrorCounts, control: ErrorCounts | None = None) -> Figure:
+def error_histogram(counts: ErrorCounts, control: ErrorCounts | None = None) -> Figure:
     """One bar for each error. The outermost also hold everything beyond them."""
-    sizes = tally.mistakes.abs().double()
+    sizes = counts.mistakes.abs().double()
     usual = sizes.quantile(0.98).item() if len(sizes) else 0
     reach = min(max(_NARROWEST, int(usual) // 10 * 10 + 15), _WIDEST)
 
@@ -32,7 +32,7 @@ def error_histogram(tally: ErrorCounts, control: ErrorCounts | None = None) -> F
     rows = {
         "x": errors,
         "error": labels,
-        "share": shares(tally),
+        "share": shares(counts),
         "control": 0.0 * errors if control is None else shares(control),
         "kind": np.select([abs(errors) == reach, errors % 10 == 0], [_FAR, _TENS], _OTHER),
     }

@@ -225,12 +225,14 @@ def errors(
     if (model is None) == (csv is None):
         raise BadParameter("Give either --model, to prompt one, or --csv, to read its answers.")
     if csv is not None:
-        tally = lm.read_answers(csv)
+        counts = lm.read_answers(csv)
     else:
         with _working() as (progress, download):
             options = {**progress, **download}
-            tally = lm.prompted_errors(str(model), examples, prompts, seed, device, **options).tally
-    _print(lm_output.errors(tally), as_json)
+            counts = lm.prompted_errors(
+                str(model), examples, prompts, seed, device, **options
+            ).tally
+    _print(lm_output.errors(counts), as_json)
 
 
 @app.command()

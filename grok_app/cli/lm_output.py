@@ -228,28 +228,28 @@ def patching(found: DigitPatching) -> Output:
     )
 
 
-def errors(tally: ErrorCounts) -> Output:
-    counts = Counter(tally.mistakes.tolist())
+def errors(scored: ErrorCounts) -> Output:
+    counts = Counter(scored.mistakes.tolist())
     fields = {
-        **tally.summary(),
-        "no_number": tally.unreadable,
-        "unclear": tally.unclear,
+        **scored.summary(),
+        "no_number": scored.unreadable,
+        "unclear": scored.unclear,
         "error_counts": dict(sorted(counts.items())),
     }
     lines = [
-        f"{counted(tally.prompts, 'sum')}: {percent(tally.accuracy)} right, "
-        f"{counted(len(tally.mistakes), 'wrong number')}, {tally.unreadable:,} without a number."
-        if tally.prompts
+        f"{counted(scored.prompts, 'sum')}: {percent(scored.accuracy)} right, "
+        f"{counted(len(scored.mistakes), 'wrong number')}, {scored.unreadable:,} without a number."
+        if scored.prompts
         else "No row could be scored."
     ]
     if counts:
         common = [f"{error:+} ({count:,})" for error, count in counts.most_common(5)]
         lines += [
-            f"Of the errors, {share_text(tally.errors_multiple_of_10)} are multiples of 10 "
-            f"(chance gives about 10 %), and {share_text(tally.errors_under_6)} are under 6.",
+            f"Of the errors, {share_text(scored.errors_multiple_of_10)} are multiples of 10 "
+            f"(chance gives about 10 %), and {share_text(scored.errors_under_6)} are under 6.",
             f"Most common: {listing(common)}",
         ]
-    return Output(fields, [*lines, *unclear_sentences(tally)])
+    return Output(fields, [*lines, *unclear_sentences(scored)])
 
 
 def starts(runs: Sequence[SmallRun]) -> Output:

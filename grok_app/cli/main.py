@@ -32,7 +32,7 @@ app.add_typer(lm.app, name="lm")
 def start_app(
     port: Annotated[int, Option(min=1, max=65535, help="The port on 127.0.0.1.")] = 8501,
     public: Annotated[
-        bool, Option("--public", help="Treat visitors as strangers: limited, temporary runs.")
+        bool, Option("--public", help="Trust no visitor: limited, temporary runs.")
     ] = False,
     runs: Annotated[Path, Option(help="The folder that keeps trained runs.")] = Path("runs"),
 ) -> None:

@@ -1,4 +1,4 @@
-"""What the language-model pages share: the visitor's sum, and waiting for live results."""
+"""What the language-model pages share: the visitor's sum, and waiting for new results."""
 
 from collections.abc import Callable, Collection, Hashable
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ from grok_core.lm.model_names import model_name
 from grok_core.lm.problems import LARGEST_OPERAND, pairs_in
 
 PHRASINGS = lm.PHRASINGS["add"]
-LIVE_PROMPTS = 120
+USUAL_PROMPTS = 120
 ANSWERS = 2 * LARGEST_OPERAND["add"] + 1  # how many numbers the model chooses among
 # Of a number drawn at random: that it is right, and that its error is in tens or under 6.
 RIGHT_BY_CHANCE = chance_within(0, ANSWERS)
@@ -88,9 +88,9 @@ def _choose_worked_sum() -> None:
 
 def prompts_input() -> int:
     most = stored.PROMPTS if access.is_trusted() else access.PUBLIC_MOST_PROMPTS
-    counts = [count for count in (LIVE_PROMPTS, 300, stored.PROMPTS) if count <= most]
-    link = url_state.linked("prompts", LIVE_PROMPTS, url_state.one_of(counts))
-    return controls.select("Prompts when live", link, counts, width=150)
+    counts = [count for count in (USUAL_PROMPTS, 300, stored.PROMPTS) if count <= most]
+    link = url_state.linked("prompts", USUAL_PROMPTS, url_state.one_of(counts))
+    return controls.select("Prompts to compute", link, counts, width=150)
 
 
 def model_input(label: str, name: str, known: Collection[str]) -> str:
@@ -133,7 +133,7 @@ def model_input(label: str, name: str, known: Collection[str]) -> str:
     return model
 
 
-def stored_or_live[T](
+def stored_or_computed[T](
     name: str, default: T, choice: T, compute: Callable[[Work], Any], prompts: int = 1
 ) -> tuple[T, Any]:
     """The result for `choice`, or the stored one for `default`, and which of the two it is for."""

@@ -52,7 +52,7 @@ def filter_table(page: Page) -> str:
         )
         count = language.prompts_input()
     rows: tuple[Filtered, ...]
-    (threshold, literal), rows = language.stored_or_live(
+    (threshold, literal), rows = language.stored_or_computed(
         "filter-table",
         (usual, False),
         (tau, form == "literal"),
@@ -126,7 +126,7 @@ def single_pass(page: Page) -> str:
         )
         count = language.prompts_input()
     rows: tuple[Filtered, ...]
-    period, rows = language.stored_or_live(
+    period, rows = language.stored_or_computed(
         "single-pass",
         2.0,
         _PERIODS.period(frequency),
@@ -144,10 +144,10 @@ def single_pass(page: Page) -> str:
     if modulus > 20:
         part = "the half of the wave that the answer is on"
 
-    def right(tally: ErrorCounts) -> float:
+    def right(counts: ErrorCounts) -> float:
         if modulus <= 20:
-            return tally.right_modulo(modulus)
-        return ((2 * math.pi / period * tally.errors).cos() > 0).double().mean().item()
+            return counts.right_modulo(modulus)
+        return ((2 * math.pi / period * counts.errors).cos() > 0).double().mean().item()
 
     chance = 1 / modulus if modulus <= 20 else 0.5
     paper = percent(published.PARITY_ACCURACY, 2)
@@ -232,7 +232,7 @@ def digit_patch(page: Page, asked: Sum) -> str:
         st.info("a′ must differ from a, or there is nothing to swap.")
         return ""
     shift: Shift
-    (shown, new), shift = language.stored_or_live(
+    (shown, new), shift = language.stored_or_computed(
         "patched-sum",
         (Sum(), stored.REPLACEMENT),
         (asked, replacement),

@@ -73,7 +73,7 @@ _OF_TRAINING = tuple(f"new_{option.name}" for option in TRAINING_OPTIONS if opti
 NAMES = (*_OF_A_RUN, *_OF_COMPARISONS, *_OF_TRAINING, *_OF_LANGUAGE_MODELS)
 _TRACKING = re.compile(r"utm_.*|.*clid")  # added by sites that pass a link on
 _COMMA = "%2C"  # within an item of a list
-_KEY = "address"
+_KEY = "url_state"
 _WIDGET_KEY = re.compile(r"widget_([a-z_]+)_([0-9]{1,9})$")
 _HISTORY_SCRIPT = Path(__file__).with_name("history.html").read_text(encoding="utf-8")
 
@@ -143,7 +143,7 @@ def read(keep_warnings: bool = False) -> bool:
     state.unchecked = set(state.chosen)
     if unknown := [name for name in given if name not in NAMES and not _TRACKING.fullmatch(name)]:
         names = listing([repr(name[:40]) for name in unknown[:5]])
-        warn(f"The address names {names}, which this app does not know. It knows {listing(NAMES)}.")
+        warn(f"The URL names {names}, which this app does not know. It knows {listing(NAMES)}.")
     return True
 
 
@@ -186,14 +186,14 @@ def text_of(name: str) -> str | None:
 def chosen[T](name: str, default: T, parse: Callable[[str], T]) -> T:
     """The choice, or `default` where there is none or `parse` refuses it with a `GrokError`."""
     state = _state()
-    from_address = name in state.unchecked
+    from_url = name in state.unchecked
     state.unchecked.discard(name)
     try:
         return parse(state.chosen[name]) if name in state.chosen else default
     except GrokError as error:
         text = state.chosen.pop(name)
-        if from_address:
-            warn(f"The address has {name}={text[:40]}, which is ignored. {str(error)[:400]}")
+        if from_url:
+            warn(f"The URL has {name}={text[:40]}, which is ignored. {str(error)[:400]}")
         return default
 
 

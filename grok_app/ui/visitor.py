@@ -1,8 +1,8 @@
 """Who a visitor is, across reloads and tabs, and the runs and jobs that are theirs.
 
-A stranger is known by a secret in their browser's local storage. A cookie would not do, because a
-host's proxy may not pass it on. The secret is stored only once they have made a run, which spares
-everyone else the rerun in which the browser reports it.
+An untrusted visitor is known by a secret in their browser's local storage. A cookie would not do,
+because a host's proxy may not pass it on. The secret is stored only once they have made a run,
+which spares everyone else the rerun in which the browser reports it.
 """
 
 import re

@@ -44,8 +44,8 @@ class ColumnSum:
         return (2 * math.pi / period * offsets).cos()
 
 
-def split_by_carry(problems: Problems, tally: ErrorCounts) -> tuple[ErrorCounts, ErrorCounts]:
-    """Split the tally of `problems` into the sums with a carry in any column, and the others."""
+def split_by_carry(problems: Problems, counts: ErrorCounts) -> tuple[ErrorCounts, ErrorCounts]:
+    """Split the counts of `problems` into the sums with a carry in any column, and the others."""
     a, b = problems.a, problems.b
     carries = (a % 10 + b % 10 >= 10) | (a % 100 + b % 100 >= 100)
-    return ErrorCounts(tally.errors[carries]), ErrorCounts(tally.errors[~carries])
+    return ErrorCounts(counts.errors[carries]), ErrorCounts(counts.errors[~carries])

@@ -22,6 +22,7 @@ from grok_core.lm.hub import GPT2, Source
 from grok_core.lm.model_names import model_name
 from grok_core.lm.periods import Periods
 from grok_core.lm.tokens import NumberTokens
+from grok_core.result import Result
 from grok_core.storage.catalogue import BUNDLED_RUNS
 from grok_core.storage.tensor_files import read_tensors
 
@@ -42,20 +43,20 @@ _RIDGE = 1.0  # in units of a centred vector's mean squared length
 
 
 @dataclass(frozen=True, eq=False)
-class HeldOutCircle:
+class HeldOutCircle(Result):
     period: float
     points: Tensor  # [number, 2]: the cosine and sine that a probe reads from each number
     explained: float  # of the true cosine's and sine's variance. Guessing gives 0 or less
 
 
 @dataclass(frozen=True, eq=False)
-class NumberMap:
+class NumberMap(Result):
     components: tuple[int, int]  # counted from 1
     points: Tensor  # [number, 2]
 
 
 @dataclass(frozen=True, eq=False)
-class NumberEmbeddings:
+class NumberEmbeddings(Result):
     name: str
     vectors: Tensor  # [number, d_model]
 

@@ -8,12 +8,14 @@ import math
 from dataclasses import dataclass
 
 from torch import Tensor
+lazy import pandas as pd
 
 from grok_core.arguments import real_number, whole_number
+from grok_core.result import Result, frame
 
 
 @dataclass(frozen=True, eq=False)
-class ErrorCounts:
+class ErrorCounts(Result):
     errors: Tensor  # [prompt]: the answer minus the truth, where the answer is a number
     unreadable: int = 0  # answers that are no number. They are wrong, but have no error
     set_aside: tuple[tuple[int, str], ...] = ()  # a file's unclear rows: each one's line, and why
@@ -55,6 +57,11 @@ class ErrorCounts:
     def errors_under_6(self) -> float | None:
         return _share(self.mistakes.abs() < 6)
 
+    def to_frame(self) -> pd.DataFrame:
+        """Tabulate how many answers have each error."""
+        errors, counts = self.errors.unique(return_counts=True)
+        return frame({"error": errors, "prompts": counts}, "error")
+
     def summary(self) -> dict[str, object]:
         return {
             "prompts": self.prompts,
@@ -66,13 +73,18 @@ class ErrorCounts:
 
 
 @dataclass(frozen=True, eq=False)
-class Shift:
+class Shift(Result):
     """One sum's probabilities over the numbers: as it is, after a change, and after its control."""
 
     answer: int  # the right one
     before: Tensor
     after: Tensor
     control: Tensor
+
+    def to_frame(self) -> pd.DataFrame:
+        """Tabulate the three probabilities of each number."""
+        columns = {"before": self.before, "after": self.after, "control": self.control}
+        return frame({"number": range(len(self.before)), **columns}, "number")
 
 
 def chance_within(distance: int, numbers: int) -> float:

@@ -22,6 +22,7 @@ from grok_core.lm.error_counts import ErrorCounts, Shift
 from grok_core.lm.model import LanguageModel, OnProgress, require_model, require_problems
 from grok_core.lm.periods import BANDS as BANDS
 from grok_core.lm.problems import Problems
+from grok_core.result import Result
 from grok_core.subspace import project, random_like, span
 from grok_core.tasks.fourier import COS
 
@@ -29,7 +30,7 @@ MODULE_CHOICES = (*MODULES, "both")
 
 
 @dataclass(frozen=True, eq=False)
-class Filtered:
+class Filtered(Result):
     band: str
     modules: str
     rank: int
@@ -205,11 +206,11 @@ def _table(
     tests = conditions(model, bands, modules, seed)
     logits = filtered_logits(model, problems, tests, literal, on_progress)
     said = logits.argmax(-1)
-    unfiltered, *tallies = (ErrorCounts(column - problems.answers) for column in said.T)
+    unfiltered, *counts = (ErrorCounts(column - problems.answers) for column in said.T)
     cells = [(band, choice) for band in bands for choice in modules]
     return logits[:, 0], tuple(
         Filtered(band, choice, len(test.removed), unfiltered, filtered, control)
         for (band, choice), test, filtered, control in zip(
-            cells, tests[::2], tallies[::2], tallies[1::2], strict=True
+            cells, tests[::2], counts[::2], counts[1::2], strict=True
         )
     )

@@ -8,19 +8,21 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
+lazy import pandas as pd
 
 from grok_core.arguments import whole_number
 from grok_core.lm.anatomy import MODULES, Activations
 from grok_core.lm.model import LanguageModel, OnProgress, require_model, require_problems
 from grok_core.lm.periods import Periods
 from grok_core.lm.problems import Problems
+from grok_core.result import Result, frame
 from grok_core.tasks.fourier import COS
 
 DISTANCES = (0, 2, 10)
 
 
 @dataclass(frozen=True, eq=False)
-class Inside:
+class Inside(Result):
     """One prompt. Layer 0 of the lens is the embedding, and the last is the model's own output."""
 
     prompt: str
@@ -38,6 +40,11 @@ class Inside:
     def guesses(self) -> list[int]:
         """The likeliest number after each layer."""
         return self.numbers[self.lens.argmax(-1)].tolist()
+
+    def to_frame(self) -> pd.DataFrame:
+        """Tabulate the guess and the right answer's probability after each layer."""
+        columns = {"guess": self.guesses, "probability": self.chances}
+        return frame({"layer": range(len(self.lens)), **columns}, "layer")
 
     def settles(self, distance: int) -> int | None:
         """The layer from which the guess stays within `distance` of the answer, if any."""
@@ -76,12 +83,17 @@ class Inside:
 
 
 @dataclass(frozen=True, eq=False)
-class Survey:
+class Survey(Result):
     """Means over many prompts."""
 
     prompts: int
     accuracy: Tensor  # [distance, layer + 1]: the lens's guess is within each of DISTANCES
     spectra: Tensor  # [layer, module, frequency - 1]
+
+    def to_frame(self) -> pd.DataFrame:
+        """Tabulate the lens's accuracy after each layer."""
+        columns = {f"within_{d}": row for d, row in zip(DISTANCES, self.accuracy, strict=True)}
+        return frame({"layer": range(self.accuracy.shape[1]), **columns}, "layer")
 
 
 def look_inside(model: LanguageModel, a: int, b: int, phrasing: int = 0) -> Inside:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
+lazy import pandas as pd
 
 from grok_core.arguments import real_tensor, seeded_generator, whole_number
 from grok_core.errors import GrokError
@@ -17,6 +18,7 @@ from grok_core.lm.error_counts import Shift
 from grok_core.lm.model import LanguageModel, OnProgress, require_model, require_problems
 from grok_core.lm.periods import Periods
 from grok_core.lm.problems import Problems, pairs_in
+from grok_core.result import Result, frame
 from grok_core.subspace import project, project_in_turn, random_like, span
 
 NEAR = 10  # an answer within this of a sum has its size
@@ -24,7 +26,7 @@ _RANDOM_SUBSPACES = 20
 
 
 @dataclass(frozen=True)
-class Followed:
+class Followed(Result):
     """The shares of the answers that have the last digit, or the size, of each sum."""
 
     new_digit: float  # of a′ + b
@@ -34,7 +36,7 @@ class Followed:
 
 
 @dataclass(frozen=True, eq=False)
-class DigitPatching:
+class DigitPatching(Result):
     rank: int
     a: Tensor  # [triple]
     b: Tensor
@@ -51,6 +53,11 @@ class DigitPatching:
     @property
     def new(self) -> Tensor:
         return self.replacements + self.b
+
+    def to_frame(self) -> pd.DataFrame:
+        """Tabulate each triple with its three patched answers."""
+        names = ("a", "b", "replacements", "phrasing", "digits", "complement", "random")
+        return frame({name: getattr(self, name) for name in names})
 
     def followed(self, answers: Tensor) -> Followed:
         """Measure which sum one kind of patch's answers follow."""

@@ -13,6 +13,7 @@ from typing import Literal, get_args
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+lazy import pandas as pd
 
 from grok_core.analysis.spectra import Spectrum
 from grok_core.arguments import whole_number
@@ -22,6 +23,7 @@ from grok_core.lm.embeddings import NumberEmbeddings
 from grok_core.lm.error_counts import ErrorCounts
 from grok_core.lm.model import OnProgress
 from grok_core.lm.problems import LARGEST_OPERAND, pairs_in
+from grok_core.result import Result, frame
 
 Start = Literal["scratch", "pretrained", "shuffled"]
 
@@ -35,13 +37,18 @@ _Norm = partial(nn.LayerNorm, dtype=torch.float32)
 
 
 @dataclass(frozen=True, eq=False)
-class SmallRun:
+class SmallRun(Result):
     start: str
     seed: int
     train_loss: Tensor  # [epoch]: the mean over its batches
     validation_accuracy: Tensor  # [epoch]
     test: ErrorCounts
     spectrum: Spectrum  # of the embeddings at the end
+
+    def to_frame(self) -> pd.DataFrame:
+        """Tabulate the loss and the accuracy of each epoch."""
+        columns = {"train_loss": self.train_loss, "validation_accuracy": self.validation_accuracy}
+        return frame({"epoch": range(1, len(self.train_loss) + 1), **columns}, "epoch")
 
 
 @torch.inference_mode(False)  # which also turns gradients on
@@ -147,7 +154,7 @@ def _train(
     )
 
     @torch.no_grad()
-    def tally(pairs: Tensor) -> ErrorCounts:
+    def errors_on(pairs: Tensor) -> ErrorCounts:
         return ErrorCounts((network(pairs).argmax(1) - pairs.sum(1)).cpu())
 
     losses, accuracies = [], []
@@ -161,8 +168,8 @@ def _train(
             schedule.step()
             total += loss.item() * len(batch)
         losses.append(total / len(train))
-        accuracies.append(tally(validation).accuracy)
+        accuracies.append(errors_on(validation).accuracy)
         on_progress((epoch + 1) / epochs)
     spectrum = numbers.periods.spectrum(network.table.detach().cpu())
     train_loss, accuracy = torch.tensor([losses, accuracies], dtype=torch.float32)
-    return SmallRun(start, seed, train_loss, accuracy, tally(test), spectrum)
+    return SmallRun(start, seed, train_loss, accuracy, errors_on(test), spectrum)

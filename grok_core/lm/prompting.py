@@ -20,6 +20,7 @@ from grok_core.lm.hub import Source
 from grok_core.lm.model import OnProgress
 from grok_core.lm.model_names import model_name
 from grok_core.lm.problems import pairs_in
+from grok_core.result import Result
 
 MOST_EXAMPLES = 32
 _SUMS_PER_DRAW = 25  # they share their examples, which are then computed once
@@ -29,7 +30,7 @@ _UNFINISHED = re.compile(r" *-?([0-9]+[.,]?)?")
 
 
 @dataclass(frozen=True, eq=False)
-class Prompted:
+class Prompted(Result):
     name: str
     examples: int
     tally: ErrorCounts
@@ -65,8 +66,8 @@ def prompted_errors(
                 errors.append(int(number[1]) - truth)
         if on_progress:
             on_progress(min(1, (done + 1) * _SUMS_PER_DRAW / len(asked)))
-    tally = ErrorCounts(torch.tensor(errors, dtype=torch.long), len(asked) - len(errors))
-    return Prompted(model_name(name), examples, tally)
+    counts = ErrorCounts(torch.tensor(errors, dtype=torch.long), len(asked) - len(errors))
+    return Prompted(model_name(name), examples, counts)
 
 
 @torch.no_grad()

@@ -35,5 +35,5 @@ def stored(name: str) -> Any:
 
 @cache
 def stored_problems() -> Problems:
-    """Return the held-out sums of the stored filter tests, in the order of their tallies."""
+    """Return the held-out sums of the stored filter tests, in the order of their errors."""
     return split("add", "test", LARGEST_OPERAND["add"]).sample(PROMPTS)
