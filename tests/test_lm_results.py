@@ -49,3 +49,7 @@ def test_each_result_has_its_figure():
     assert [len(figure.numbers()) for figure in rows] == list(rows.values())
     with pytest.raises(GrokError, match="look_inside"):
         lm_figures.logit_lens(embeddings)
+
+
+def test_a_slow_wave_counts_the_answers_within_a_quarter_of_its_period():
+    assert ErrorCounts(torch.tensor([0, -24, 26, 100])).right_half_of_wave(100) == 0.75

@@ -45,6 +45,11 @@ class ErrorCounts(Result):
         """Return the share of the prompts whose answer has the right remainder."""
         return self._of_prompts(self.errors % whole_number("The modulus", modulus, 1, 10**15) == 0)
 
+    def right_half_of_wave(self, period: float) -> float:
+        """Return the share of the prompts whose answer is on the truth's half of a wave."""
+        angles = 2 * math.pi / real_number("A period", period) * self.errors
+        return self._of_prompts(angles.cos() > 0)
+
     def _of_prompts(self, flags: Tensor) -> float:
         return int(flags.sum()) / self.prompts if self.prompts else math.nan
 
