@@ -140,7 +140,7 @@ class NumberEmbeddings(Result):
 
 
 def number_embeddings(name: str | Path, on_download: OnDownload | None = None) -> NumberEmbeddings:
-    """Of any model on the hub or in a folder. Those of BUNDLED_MODELS need no download."""
+    """Read a model's number embeddings. Those of BUNDLED_MODELS need no download."""
     known = model_name(name)
     if not user_path(known).is_dir() and known in BUNDLED_MODELS:
         return NumberEmbeddings(known, read_tensors(BUNDLED_FILE)[known].float())

@@ -65,7 +65,7 @@ def filter_table(
     seed: int = 0,
     on_progress: OnProgress | None = None,
 ) -> tuple[Filtered, ...]:
-    """Each band removed from each choice of modules, all in one pass over the prompts."""
+    """Remove each band from each choice of modules, all in one pass over the prompts."""
     require_problems(model, problems)
     removed = {band: model.periods.band(band, threshold) for band in checked_bands(bands)}
     return _table(model, problems, removed, modules, literal, seed, on_progress)[1]
@@ -115,7 +115,7 @@ def filter_sum(
     literal: bool = False,
     seed: int = 0,
 ) -> Shift:
-    """One sum, with and without a band."""
+    """Answer one sum with and without a band."""
     require_model(model)
     problem, band = model.problem(a, b, phrasing), one_of("The band", band, BANDS)
     modules = one_of("The modules", modules, MODULE_CHOICES)

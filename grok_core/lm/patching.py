@@ -72,7 +72,7 @@ class DigitPatching(Result):
 def digit_patching(
     model: LanguageModel, problems: Problems, seed: int = 0, on_progress: OnProgress | None = None
 ) -> DigitPatching:
-    """Each a gets an a′ with another last digit and another size. a′ + b is held out too."""
+    """Patch each a with an a′ of another last digit and size. a′ + b is held out too."""
     require_problems(model, problems)
     model.require_addition("Digit patches")
     size = model.largest_operand + 1
@@ -93,7 +93,7 @@ def digit_patching(
 def patch_digits(
     model: LanguageModel, a: int, b: int, replacement: int, phrasing: int = 0, seed: int = 0
 ) -> Shift:
-    """One sum, with the digit waves of `replacement` in a."""
+    """Answer one sum with the digit waves of `replacement` in a."""
     require_model(model)
     model.require_addition("Digit patches")
     problem = model.problem(a, b, phrasing)

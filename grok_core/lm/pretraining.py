@@ -59,7 +59,7 @@ def compare_starts(
     device: str = "cpu",
     on_progress: OnProgress = lambda _: None,
 ) -> tuple[SmallRun, ...]:
-    """Every start with every seed. A seed gives all starts the same layers and batches."""
+    """Train every start with every seed. A seed gives all starts the same layers and batches."""
     if not isinstance(embeddings, NumberEmbeddings):
         kind = type(embeddings).__name__
         raise GrokError(f"The embeddings must come from number_embeddings, not be a {kind}.")

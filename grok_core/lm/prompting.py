@@ -45,7 +45,7 @@ def prompted_errors(
     on_progress: OnProgress | None = None,
     on_download: OnDownload | None = None,
 ) -> Prompted:
-    """Held-out sums as `15 + 93 =`, each after `examples` lines from the training split."""
+    """Ask held-out sums as `15 + 93 =`, each after `examples` lines from the training split."""
     examples = whole_number("The number of examples", examples, 0, MOST_EXAMPLES)
     prompts = whole_number("The number of prompts", prompts, 1, 10**9)
     generator = seeded_generator(seed)

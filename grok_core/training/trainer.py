@@ -36,7 +36,7 @@ Row = dict[str, float]  # one value for each of CURVES
 class Progress:
     record: Record
     rows: Sequence[Row]
-    weights: Weights  # training changes them in place: copy what you keep
+    weights: Weights  # live: copy what you keep
     seconds_per_step: float | None
 
     @property
