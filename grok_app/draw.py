@@ -27,7 +27,7 @@ __all__ = ["Figure", "circle", "clusters", "filters", "loss", "patching", "spect
 def loss(run: Run) -> Figure:
     if not run.curves:
         raise GrokError(f"{run.name} has no loss curves.")
-    return training_curves(run.curves, run.record)
+    return training_curves(run.curves, run.milestones)
 
 
 @takes(Spectrum, "the result of embedding_spectrum or neuron_logit_spectrum")

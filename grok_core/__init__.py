@@ -5,12 +5,8 @@
 
 from grok_core.analysis.ablations import circuit_ablations
 from grok_core.analysis.clock_or_pizza import clock_or_pizza
-from grok_core.analysis.clusters import (
-    ablate_clusters,
-    cluster_ablation,
-    neuron_clusters,
-    neuron_grid,
-)
+from grok_core.analysis.cluster_ablation import ablate_clusters, cluster_ablation
+from grok_core.analysis.clusters import neuron_clusters, neuron_grid
 from grok_core.analysis.filters import (
     keep_frequencies,
     key_frequencies,
@@ -24,17 +20,23 @@ from grok_core.analysis.patching import patch, patching
 from grok_core.analysis.phases import phases
 from grok_core.analysis.progress import excluded_losses, gini, progress_measures
 from grok_core.analysis.readout import logit_fit, neuron_phases, read_off
-from grok_core.analysis.report import report, verdict
+from grok_core.analysis.report import report
 from grok_core.analysis.spectra import (
     embedding_circle,
     embedding_spectrum,
     neuron_logit_spectrum,
+    output_spectrum,
     spectrum_2d,
 )
 from grok_core.analysis.trace import trace
-from grok_core.errors import GrokError
+from grok_core.analysis.verdict import verdict
+from grok_core.errors import GrokError, NotAvailable
+from grok_core.models.architecture import Architecture
 from grok_core.models.folding import forward
-from grok_core.models.network import Network
+from grok_core.models.mlp import Mlp
+from grok_core.models.model import Model
+from grok_core.models.network import Network, from_logits
+from grok_core.models.transformer import Transformer
 from grok_core.models.weights import Weights
 from grok_core.runs.run import Run
 from grok_core.runs.settings import Settings
@@ -46,11 +48,16 @@ from grok_core.training.sweep_table import open_sweep
 from grok_core.training.trainer import train
 
 __all__ = [
+    "Architecture",
     "GrokError",
+    "Mlp",
+    "Model",
     "Network",
+    "NotAvailable",
     "Run",
     "Settings",
     "Task",
+    "Transformer",
     "Weights",
     "ablate_clusters",
     "attention_heads",
@@ -62,6 +69,7 @@ __all__ = [
     "excluded_losses",
     "export",
     "forward",
+    "from_logits",
     "gini",
     "keep_frequencies",
     "key_frequencies",
@@ -74,6 +82,7 @@ __all__ = [
     "open_run",
     "open_sweep",
     "outcome",
+    "output_spectrum",
     "patch",
     "patching",
     "phases",

@@ -101,12 +101,17 @@ def in_words(items: Sequence[object], conjunction: str) -> str:
 
 
 def pair_mask(name: str, value: object, p: int) -> Tensor:
-    """Return a mask over the pairs [a, b] as a tensor on the CPU."""
+    """Return a mask over the pairs [a, b] on the CPU, from such a mask or from rows of (a, b)."""
     with suppress(TypeError, ValueError, RuntimeError):
-        mask = torch.as_tensor(value, device="cpu")
-        if mask.shape == (p, p) and mask.dtype == torch.bool:
-            return mask
-    raise GrokError(f"{name} must be a {p} × {p} mask of True and False.")
+        given = torch.as_tensor(value, device="cpu")
+        if given.shape == (p, p) and given.dtype == torch.bool:
+            return given
+        rows = given.shape[1:] == (2,) and given.dtype in (torch.int32, torch.int64)
+        if rows and ((given >= 0) & (given < p)).all():
+            return torch.zeros(p, p, dtype=torch.bool).index_put_(
+                tuple(given.T), torch.tensor(True)
+            )
+    raise GrokError(f"{name} must be a {p} × {p} mask of True and False, or rows of (a, b).")
 
 
 def real_tensor(name: str, value: object) -> Tensor:

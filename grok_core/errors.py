@@ -1,8 +1,28 @@
 """The error that the library raises for input it cannot use."""
 
+from collections.abc import Callable
+
 
 class GrokError(ValueError):
     """Bad input. The message is one line, names the cause and is fit to show to a user."""
+
+
+class NotAvailable(GrokError):
+    """A measure that this network cannot give. The message is the reason, as a whole sentence."""
+
+
+def attempt[**P, R](measure: Callable[P, R], *args: P.args, **kwargs: P.kwargs) -> R | NotAvailable:
+    """Return a measure's result, or the error that says why it is not available."""
+    try:
+        return measure(*args, **kwargs)
+    except NotAvailable as error:
+        return NotAvailable(str(error))  # without the frames, which hold the network
+
+
+def if_available[**P, R](measure: Callable[P, R], *args: P.args, **kwargs: P.kwargs) -> R | None:
+    """Return a measure's result, or None if it is not available."""
+    found = attempt(measure, *args, **kwargs)
+    return None if isinstance(found, NotAvailable) else found
 
 
 class NeedsArgument(GrokError):

@@ -11,11 +11,12 @@ from grok_app.ui.controls import play_on
 from grok_app.ui.page import CheckpointPage, next_page
 from grok_app.ui.text import plain, unbroken
 from grok_core.analysis.chance import guessing
+from grok_core.errors import if_available
 from grok_core.percent import LEARNED
 
 page = CheckpointPage(
     "When does a network stop memorising and start to understand?",
-    "A small transformer sees some of the answers in a table. It learns those by heart. Much "
+    "A small network sees some of the answers in a table. It learns those by heart. Much "
     "later it may *grok*: find a rule, built from waves, that gives all the others too.",
     playable=True,
 )
@@ -36,6 +37,8 @@ elif key:
 else:
     stage = f":orange-badge[{'Memorised, not' if train >= LEARNED else 'Not'} grokked]"
 waves = f"It relies on **{frequencies_text(key)}**." if key else "It has no key frequencies."
+if now.grokked and not key:
+    waves = "It has no key frequencies: it does not depend on any single wave."
 chance = f"Guessing gets {percent(guessing(page.task).accuracy)}."
 st.markdown(unbroken(f"{stage} At step {at.step:,} it gets {score}. {chance} {waves}"))
 
@@ -44,12 +47,12 @@ with left:
     if at.run.curves:
         page.chart(
             "Loss",
-            training_curves(at.run.curves, at.run.record, cursor=at.step),
+            training_curves(at.run.curves, at.run.milestones, cursor=at.step),
             "Lower is better. Grokking is the late fall of the test loss. Pink marks this step.",
             height=235,
         )
     else:
-        st.info("This file has no loss curves.")
+        st.info("This run has no curves of its train and test loss.")
 with right:
     page.chart(
         "Inputs it gets right",
@@ -60,31 +63,36 @@ with right:
 
 colours = {k: faded(colour) for k, colour in page.colours(final).items()} | page.colours(key)
 pale = " The run ends with the pale ones." if set(final) - set(key) else ""
-candidates = final or [result_cache.overview(at.last).embedding_spectrum.strongest()]
-frequency = max(candidates, key=lambda k: result_cache.circle(at.last, k).roundness)
-circle = result_cache.circle(at, frequency)
 left, right = st.columns([5, 3])
 with left:
-    page.chart(
-        "Spectrum of the embedding",
-        spectrum_bars(now.embedding_spectrum, colours),
-        f"Wave k goes round k times. {coloured_bars_text(key)}{pale}",
-        height=190,
-    )
-with right:
-    page.chart(
-        f"The numbers, seen at frequency {frequency}",
-        circle_points(circle, colours.get(frequency, NEUTRAL)),
-        circle_text(circle),
-        height=190,
-    )
+    title = "Spectrum of the embedding"
+    if embedding := page.if_it_applies(title, result_cache.embedding_spectrum, at):
+        how = f"Wave k goes round k times. {coloured_bars_text(key)}{pale}"
+        page.chart(title, spectrum_bars(embedding, colours), how, height=190)
+code = ""
+if embedding:
+    ending = if_available(result_cache.embedding_spectrum, at.last)
+    frequency = embedding.strongest()
+    if ending:
+        candidates = final or [ending.strongest()]
+        frequency = max(candidates, key=lambda k: result_cache.circle(at.last, k).roundness)
+    circle = result_cache.circle(at, frequency)
+    with right:
+        page.chart(
+            f"The numbers, seen at frequency {frequency}",
+            circle_points(circle, colours.get(frequency, NEUTRAL)),
+            circle_text(circle),
+            height=190,
+        )
+    code = f"""print(grok.embedding_spectrum(network).norms)
+    print(grok.embedding_circle(network, {frequency}).points)"""
 
 story = at.run.record.outcome if at.run.record else plain(" ".join(at.run.notes))
 st.caption(unbroken(f"**The whole run.** {story}"))
 pairs = "network.scores" if seen is None else "network.scores[~run.training_pairs]"
 page.working(
     """
-    The network reads three tokens, `a`, `b` and `=`, and gives each possible answer a score, its
+    The network reads the two numbers `a` and `b`, and gives each possible answer a score, its
     *logit*. The *loss* is minus the logarithm of the probability that it gives the right answer.
     A set of pairs counts as learned at 99 % accuracy.
 
@@ -96,8 +104,7 @@ page.working(
     f"""
     print({pairs}.accuracy)
     print(grok.key_frequencies(network))
-    print(grok.embedding_spectrum(network).norms)
-    print(grok.embedding_circle(network, {frequency}).points)
+    {code}
     """,
 )
 next_page("how_it_adds", "Follow one sum through the network")

@@ -14,8 +14,8 @@ from grok_app.formatting import (
 from grok_app.server import result_cache
 from grok_app.ui import url_state, waiting
 from grok_app.ui.page import CheckpointPage, next_page
-from grok_core import neuron_logit_spectrum
-from grok_core.analysis.spectra import WEIGHT_THRESHOLD, block_share
+from grok_core.analysis.spectra import WEIGHT_THRESHOLD, block_share, has_read_out
+from grok_core.errors import if_available
 
 page = CheckpointPage(
     "Which waves are the weights made of?",
@@ -24,22 +24,24 @@ page = CheckpointPage(
 )
 at, task, key = page.at, page.task, page.key_frequencies
 colours, count = page.colours(key), len(task.basis.frequencies)
-embedding, read_out = (
-    page.overview.embedding_spectrum,
-    neuron_logit_spectrum(result_cache.network(at)),
-)
+embedding = if_available(result_cache.embedding_spectrum, at)
+output, linear = result_cache.output_spectrum(at), has_read_out(page.network)
+outputs = "read-out's" if linear else "logits'"
 
 if key:
+    shares_text = f"**{percent(output.share(key))}** of the {outputs}"
+    if embedding:
+        shares_text = (
+            f"**{percent(embedding.share(key))}** of the embedding's power and {shares_text}"
+        )
     page.headline(
         f"It relies on **{frequencies_text(key)}** out of {count}, with "
-        f"**{percent(embedding.share(key))}** of the embedding's power and "
-        f"**{percent(read_out.share(key))}** of the read-out's."
+        f"{shares_text}{'' if embedding else ' power'}."
     )
 else:
-    strongest = read_out.strongest()
     page.headline(
-        f"It has no key frequencies. The read-out's strongest wave has "
-        f"{percent(read_out.share((strongest,)))} of its power, where an even spread gives "
+        f"It has no key frequencies. The {outputs} strongest wave has "
+        f"{percent(output.share(output.strongest()))} of the power, where an even spread gives "
         f"{percent(1 / count)}."
     )
 if task.operation == "mul":
@@ -48,39 +50,43 @@ if task.operation == "mul":
         "multiplying is adding exponents. Zero is left out."
     )
 
-also_large = [k for k in embedding.standing_out() if k not in key] if key else []
-aside = f" Large here, yet not key: {frequencies_text(also_large)}." if also_large else ""
-
 left, right = st.columns(2)
 with left:
-    page.chart(
-        "Going in: the embedding W_E",
-        spectrum_bars(embedding, colours),
-        f"How the numbers are written down. {coloured_bars_text(key)}{aside}",
-        height=220,
-    )
+    title = "Going in: the embedding W_E"
+    if spectrum := page.if_it_applies(title, result_cache.embedding_spectrum, at):
+        also_large = [k for k in spectrum.standing_out() if k not in key] if key else []
+        aside = f" Large here, yet not key: {frequencies_text(also_large)}." if also_large else ""
+        how = f"How the numbers are written down. {coloured_bars_text(key)}{aside}"
+        page.chart(title, spectrum_bars(spectrum, colours), how, height=220)
 with right:
+    how = "How neurons vote for answers." if linear else "It has no linear read-out to show."
     page.chart(
-        "Coming out: the read-out W_L",
-        spectrum_bars(read_out, colours, WEIGHT_THRESHOLD),
-        "How neurons vote for answers. A key frequency must reach the dashed line.",
+        f"Coming out: the {'read-out W_L' if linear else 'logits'}",
+        spectrum_bars(output, colours, WEIGHT_THRESHOLD),
+        f"{how} A key frequency must reach the dashed line.",
         height=220,
     )
 
-parse = url_state.whole_number("A frequency", 1, count)
-link = url_state.linked("frequency", min(key, default=embedding.strongest()), parse)
-frequency = st.columns(2)[0].slider(
-    "Look at the numbers at any frequency", 1, count, link.value, **link.options
-)
-left, right = st.columns(2)
-with left:
-    circle = result_cache.circle(at, frequency)
-    page.chart(
-        f"The numbers, seen at frequency {frequency}",
-        circle_points(circle, colours.get(frequency, NEUTRAL)),
-        f"{circle_text(circle)} That is not zero, since the view is chosen to suit the wave.",
-        height=330,
+code = ""
+if embedding:
+    parse = url_state.whole_number("A frequency", 1, count)
+    link = url_state.linked("frequency", min(key, default=embedding.strongest()), parse)
+    frequency = st.columns(2)[0].slider(
+        "Look at the numbers at any frequency", 1, count, link.value, **link.options
     )
+    left, right = st.columns(2)
+    with left:
+        circle = result_cache.circle(at, frequency)
+        page.chart(
+            f"The numbers, seen at frequency {frequency}",
+            circle_points(circle, colours.get(frequency, NEUTRAL)),
+            f"{circle_text(circle)} That is not zero, since the view is chosen to suit the wave.",
+            height=330,
+        )
+    code = f"""print(grok.embedding_spectrum(network).norms)
+    print(grok.embedding_circle(network, {frequency}).points)"""
+else:
+    right = st.container()
 with right, waiting.spinner("Transforming the logits"):
     shares = result_cache.logit_spectrum(at)
     held = f" The key frequencies hold {percent(block_share(shares, key))}." if key else ""
@@ -104,9 +110,8 @@ page.working(
     $\\cos w(a + b) = \\cos wa \\cos wb - \\sin wa \\sin wb$.
     """,
     f"""
-    print(grok.embedding_spectrum(network).norms)
-    print(grok.neuron_logit_spectrum(network).norms)
-    print(grok.embedding_circle(network, {frequency}).points)
+    {code}
+    print(grok.output_spectrum(network).norms)
     print(grok.spectrum_2d(network, network.logits))
     """,
 )

@@ -46,11 +46,6 @@ page.headline(
 )
 
 
-def place(number: int, frequency: int = 1) -> float:
-    """Where a perfect clock has the number, in turns."""
-    return frequency * task.cycle.index(number) / order % 1
-
-
 def degrees(angle: float) -> str:
     return f"{round(360 * angle) % 360}°"
 
@@ -89,14 +84,15 @@ with step(
     "Watch it learn",
 ):
     ideal = [
-        Hand(f"a = {a}", TRAIN, place(a)),
-        Hand(f"b = {b}", TEST, place(b)),
-        Hand(f"answer {answer}", MARKER, place(answer), dashed=True),
+        Hand(f"a = {a}", TRAIN, task.angle(a)),
+        Hand(f"b = {b}", TEST, task.angle(b)),
+        Hand(f"answer {answer}", MARKER, task.angle(answer), dashed=True),
     ]
     page.chart(
         f"A clock with {order} hours",
         clock(task.cycle, None, ideal),
-        f"{combined(place(a), place(b))} The answer lies at {degrees(place(answer))}.",
+        f"{combined(task.angle(a), task.angle(b))} "
+        f"The answer lies at {degrees(task.angle(answer))}.",
         270,
     )
 
@@ -116,20 +112,24 @@ with step(
         )
     )
     hands = found.hands[k]
-    reach = hands.circle.points.norm(dim=1).max().clamp_min(1e-30)
-    operands = [
-        Hand(f"{name} = {number}", colour, turns(point), float(point.norm() / reach))
-        for name, number, colour, point in [("a", a, TRAIN, hands.a), ("b", b, TEST, hands.b)]
-    ]
-    page.chart(
-        f"The real embeddings, at frequency {k}",
-        clock(hands.circle.numbers, hands.circle.points, operands),
-        f"{circle_text(hands.circle)} A perfect clock has a at ({k} × {task.cycle.index(a)}) mod "
-        f"{order} hours, which is "
-        f"{degrees(place(a, k))}, and b at {degrees(place(b, k))}. The network has them at "
-        f"**{degrees(turns(hands.a))}** and **{degrees(turns(hands.b))}**.",
-        270,
-    )
+    title, sum_of_angles = f"The real embeddings, at frequency {k}", ""
+    page.if_it_applies(title, network.model.embeddings)
+    if hands.circle and hands.a is not None and hands.b is not None:
+        reach = hands.circle.points.norm(dim=1).max().clamp_min(1e-30)
+        operands = [
+            Hand(f"{name} = {n}", colour, turns(point), min(1, float(point.norm() / reach)))
+            for name, n, colour, point in [("a", a, TRAIN, hands.a), ("b", b, TEST, hands.b)]
+        ]
+        page.chart(
+            title,
+            clock(hands.circle.numbers, hands.circle.points, operands),
+            f"{circle_text(hands.circle)} A perfect clock has a at ({k} × {task.cycle.index(a)}) "
+            f"mod {order} hours, which is {degrees(task.angle(a, k))}, and b at "
+            f"{degrees(task.angle(b, k))}. The network has them at "
+            f"**{degrees(turns(hands.a))}** and **{degrees(turns(hands.b))}**.",
+            270,
+        )
+        sum_of_angles = combined(turns(hands.a), turns(hands.b))
 
 opposite = "+" if angle_sign == "−" else "−"
 with step(
@@ -144,27 +144,29 @@ with step(
     "neuron_clusters",
     "Test which neurons matter",
 ):
-    left, right = st.columns(2)
-    with left:
-        heads = [
-            Bar.of_share(f"head {n}", TRAIN, to)
-            for n, to in enumerate(found.pattern[:8, 0].tolist())
-        ]
-        page.chart(
-            "Attention to a",
-            share_bars(heads, "share"),
-            "Each head's share of a in its mixture.",
-            270,
-        )
+    left, right = (st.container(),) * 2 if found.pattern is None else st.columns(2)
+    if found.pattern is not None:
+        with left:
+            heads = [
+                Bar.of_share(f"head {n}", TRAIN, to)
+                for n, to in enumerate(found.pattern[:8, 0].tolist())
+            ]
+            page.chart(
+                "Attention to a",
+                share_bars(heads, "share"),
+                "Each head's share of a in its mixture.",
+                270,
+            )
+    source = "neurons" if found.from_neurons else "logits"
     with right:
         computed = [
-            Hand("the neurons", colours[k], turns(hands.neurons)),
+            Hand(f"the {source}", colours[k], turns(hands.neurons)),
             Hand(f"answer {answer}", MARKER, hands.expected, dashed=True),
         ]
         page.chart(
-            f"The neurons' hand, at frequency {k}",
+            f"The {source}' hand, at frequency {k}",
             clock(task.cycle, None, computed, k),
-            f"{combined(turns(hands.a), turns(hands.b))} The neurons point at "
+            f"{sum_of_angles} The {source} point at "
             f"**{degrees(turns(hands.neurons))}**. The answer is at {degrees(hands.expected)}."
             + (" No one clock needs to be exact." if voted == answer else ""),
             270,

@@ -38,9 +38,9 @@ with each:
     )
 predicted, needed = filters.weight_frequencies, filters.needed_frequencies
 if unconfirmed := [k for k in predicted if k not in needed]:
-    st.caption(f"Over the threshold in W_L but not needed: {frequencies_text(unconfirmed)}.")
+    st.caption(f"Large in the output but not needed: {frequencies_text(unconfirmed)}.")
 if unpredicted := [k for k in needed if k not in predicted]:
-    st.caption(f"Needed but under the threshold in W_L: {frequencies_text(unpredicted)}.")
+    st.caption(f"Needed but small in the output: {frequencies_text(unpredicted)}.")
 
 st.header("Try your own filter", anchor=False)
 suggested, note = starting_frequencies(page)

@@ -18,7 +18,7 @@ from grok_app.ui.chart_card import chosen_by_click
 from grok_app.ui.page import CheckpointPage, next_page
 from grok_app.ui.playground import show_effect
 from grok_core import neuron_grid, spectrum_2d
-from grok_core.analysis.clusters import Part, idealise
+from grok_core.analysis.clusters import Part, idealised_grid
 from grok_core.analysis.neuron_sums import CLUSTER_THRESHOLD
 
 page = CheckpointPage(
@@ -27,8 +27,13 @@ page = CheckpointPage(
     "it, the neuron belongs to that frequency's *cluster*.",
 )
 at, task = page.at, page.task
+layer = page.if_it_applies("This test", page.layer, "neurons")
+if layer is None:
+    next_page("patching", "Steer the answer")
+    url_state.write()
+    st.stop()
 with waiting.spinner("Transforming every neuron"):
-    network, clusters = result_cache.network(at), result_cache.clusters(at)
+    network, clusters = page.network, result_cache.clusters(at, layer)
 colours, total = page.colours(clusters.frequencies), len(clusters.explained)
 
 if clusters.frequencies:
@@ -43,9 +48,7 @@ else:
         f"{percent(clusters.explained.max().item())} of any of them."
     )
 
-# A low frequency makes the clearest picture.
-first_cluster = clusters.best_frequency == min(clusters.frequencies, default=0)
-clearest = int((clusters.explained + first_cluster).argmax())
+clearest = clusters.clearest_neurons()[0]
 link = url_state.linked("neuron", clearest, url_state.whole_number("A neuron", 0, total - 1))
 neuron = link.value
 page.chart(
@@ -57,7 +60,7 @@ page.chart(
     **chosen_by_click("neuron", neuron),
 )
 
-frequency, grid = int(clusters.best_frequency[neuron]), neuron_grid(network, neuron)
+frequency = int(clusters.best_frequency[neuron])
 with st.container(horizontal=True, vertical_alignment="center"):
     st.markdown("Neuron", width="content")
     st.number_input(
@@ -71,41 +74,51 @@ with st.container(horizontal=True, vertical_alignment="center"):
         st.markdown("It is dead: it does the same on every input.")
 real, spectrum, ideal = st.columns(3)
 with real:
-    page.chart(
-        "Its activity",
-        input_grid(task, grid, "activation"),
-        "Waves in *a* and in *b* make a plaid."
-        if clusters.clustered[neuron]
-        else "One frequency alone would make a regular plaid.",
-    )
-with spectrum:
-    page.chart(
-        "Its 2D spectrum",
-        spectrum_grid(spectrum_2d(network, grid[..., None])),
-        "One frequency k shows at (k, 0), (0, k) and (k, k).",
-    )
+    grid = page.if_it_applies("Its activity", neuron_grid, network, neuron, layer)
+if grid is not None:
+    with real:
+        page.chart(
+            "Its activity",
+            input_grid(task, grid, "activation"),
+            "Waves in *a* and in *b* make a plaid."
+            if clusters.clustered[neuron]
+            else "One frequency alone would make a regular plaid.",
+        )
+    with spectrum:
+        page.chart(
+            "Its 2D spectrum",
+            spectrum_grid(spectrum_2d(network, grid[..., None])),
+            "One frequency k shows at (k, 0), (0, k) and (k, k).",
+        )
 with ideal:
     page.chart(
         "Idealised",
-        input_grid(task, idealise(network, grid, frequency), "activation"),
+        input_grid(task, idealised_grid(task, clusters, neuron, grid), "activation"),
         f"The same neuron with only frequency {frequency} left.",
     )
 
-removed = []
+removed, ablation = [], None
 if clusters.frequencies:
     st.header("Take clusters away", anchor=False)
     with waiting.spinner("Taking away each cluster in turn"):
-        ablation = result_cache.cluster_ablation(at)
+        ablation = page.if_it_applies("Ablation", result_cache.cluster_ablation, at, layer)
+if ablation:
+    idealising = (
+        f"With every clustered neuron idealised it gets **{performance_text(ablation.baseline)}**."
+        if ablation.idealised
+        else "In a recording, *the others* are all that the clusters' waves leave of the logits."
+    )
     st.markdown(
         f"Of {all_pairs_text(task)}, the network gets "
-        f"{performance_text(network.scores.performance)}. "
-        f"With every clustered neuron idealised it gets **{performance_text(ablation.baseline)}**."
+        f"{performance_text(network.scores.performance)}. {idealising}"
     )
     names = {
         part: f"without {'the others' if part == 'other' else part} ({counted(size, 'neuron')})"
         for part, size in clusters.sizes.items()
     }
-    bars = [Bar.of_loss("all neurons, idealised", NEUTRAL, ablation.baseline)]
+    bars = [
+        Bar.of_loss("all neurons" + ", idealised" * ablation.idealised, NEUTRAL, ablation.baseline)
+    ]
     for part, result in ablation.without.items():
         bars.append(Bar.of_loss(names[part], NEUTRAL if part == "other" else colours[part], result))
         if part in ablation.random_control:
@@ -134,7 +147,7 @@ if clusters.frequencies:
         default=ablate.value,
         **ablate.options,
     )
-    scores, control = result_cache.without_clusters(at, frozenset(removed))
+    scores, control = result_cache.without_clusters(at, layer, frozenset(removed))
     against = "" if removed else "Nothing is ablated yet."
     if control:
         against = (
@@ -151,14 +164,15 @@ page.working(
 
     An ablation rebuilds the logits through $W_L$ from the idealised clusters and the other neurons
     as they are, leaves some out, and gives each answer its original mean logit. A control is the
-    median of five draws.
+    median of five draws. Where a norm or another layer follows, the network is run again with
+    the changed neurons, and a control is one draw.
     """,
     f"""
-    clusters = grok.neuron_clusters(network)
+    clusters = grok.neuron_clusters(network, layer={layer})
     print(clusters.sizes)
-    print(grok.neuron_grid(network, {neuron}))
-    print(grok.cluster_ablation(network, clusters))
-    print(grok.ablate_clusters(network, clusters, {removed}).performance)
+    {"" if grid is None else f"print(grok.neuron_grid(network, {neuron}, layer={layer}))"}
+    {"print(grok.cluster_ablation(network, clusters))" if ablation else ""}
+    {f"print(grok.ablate_clusters(network, clusters, {removed}))" if ablation else ""}
     """,
 )
 next_page("patching", "Steer the answer with them")

@@ -16,9 +16,11 @@ from grok_app.server import result_cache
 from grok_app.ui import controls, url_state, waiting
 from grok_app.ui.page import CheckpointPage, next_page
 from grok_app.ui.playground import starting_frequencies
+from grok_app.ui.text import plain
 from grok_core import GrokError, patch
 from grok_core.analysis.chance import guessing
-from grok_core.analysis.patching import Operand, Subspace
+from grok_core.analysis.patching import Operand, Patching, Subspace
+from grok_core.errors import NotAvailable, attempt
 
 page = CheckpointPage(
     "Can we change the answer by swapping only the waves?",
@@ -30,14 +32,17 @@ OPERANDS = {"a": "a", "b": "b"}
 operand = cast("Operand", url_state.chosen("operand", "a", url_state.one_of(OPERANDS)))
 
 with waiting.spinner("Patching a thousand inputs"):
-    found = result_cache.patching(at, key, operand) if key else None
-if found is None:
+    found = attempt(result_cache.patching, at, key, operand) if key else None
+if isinstance(found, NotAvailable):
+    st.info(f"**Patching {operand}** is not available. {plain(str(found))}")
+elif found is None:
     page.headline("It has no key frequencies, so there is no key subspace to patch.")
 elif not (found.key and found.complement and found.random):
     page.headline("Recovery is undefined, because the network barely tells its inputs apart.")
 else:
+    width = page.network.model.embeddings(list(OPERANDS).index(operand)).shape[1]
     page.headline(
-        f"Swapping the **{found.rank} of {len(page.weights.W_E)} directions** that carry "
+        f"Swapping the **{found.rank} of {width} directions** that carry "
         f"{frequencies_text(key)} in *{operand}* recovers **{recovery_text(found.key.mean)}** of "
         "the change, on average over seen and unseen pairs. "
         f"All the other directions recover {recovery_text(found.complement.mean)}, "
@@ -54,7 +59,7 @@ else:
             Bar.of_recovery("control: as many at random", NEUTRAL, found.per_frequency_control)
         )
     skipped = f" It is undefined on {found.undefined} of them." if found.undefined else ""
-    left, right = st.columns(2)
+    left, right = st.columns(2) if each else (st.container(),) * 2
     height = bars_height(max(len(each), 4))
     with left:
         page.chart(
@@ -64,13 +69,10 @@ else:
             f"patches drawn from {wave_pairs_text(task)}, with 95 % intervals in pink.{skipped}",
             height,
         )
-    with right:
-        page.chart(
-            "One at a time",
-            recovery_bars(each),
-            "Each frequency's own pull on the answer, in the same patches.",
-            height,
-        )
+    if each:  # a recording has only the patch of all key frequencies
+        with right:
+            how = "Each frequency's own pull on the answer, in the same patches."
+            page.chart("One at a time", recovery_bars(each), how, height)
 
 st.header("Patch one input", anchor=False)
 suggested, note = starting_frequencies(page)
@@ -96,7 +98,7 @@ with left:
 
 code = (
     f'print(grok.patching(network, {list(key)}, "{operand}"))'
-    if key
+    if isinstance(found, Patching)
     else "print(grok.key_frequencies(network))"
 )
 try:

@@ -1,18 +1,20 @@
 import pandas as pd
 import streamlit as st
 
+from grok_app.charts.colours import frequency_colours
+from grok_app.charts.phase_diagram import phase_diagram, slices
 from grok_app.charts.run_colours import run_colours
 from grok_app.charts.timeline import Series, timeline
+from grok_app.charts.waves import norm_bars, spectrum_bars
 from grok_app.formatting import counted, percent, recovery_text, share_text
 from grok_app.server import result_cache, run_store
 from grok_app.server.result_cache import Checkpoint
 from grok_app.server.run_labels import labels_of
-from grok_app.ui import comparing, controls, url_state
+from grok_app.ui import controls, url_state
 from grok_app.ui.page import Page, next_page
 from grok_app.ui.text import plain, unbroken
-from grok_core import GrokError
-from grok_core.models.network import is_grokked
-from grok_core.storage.catalogue import MAINLINE
+from grok_core import GrokError, Network, Task, embedding_spectrum, open_sweep
+from grok_core.storage.catalogue import BUNDLED_RUNS, MAINLINE
 
 page = Page(
     "Does it always find waves?",
@@ -44,11 +46,8 @@ if not runs:
 
 
 def _grokked(last: Checkpoint) -> bool:
-    if last.run.record is None:
-        return result_cache.overview(last).grokked
-    # The log spares the page a pass over each run's inputs.
-    train, test = (last.run.curves[f"{part}_accuracy"][-1].item() for part in ("train", "test"))
-    return is_grokked(train, test, last.run.record.settings.test_pairs)
+    logged = last.run.logged_as_grokked(last.step)
+    return result_cache.overview(last).grokked if logged is None else logged
 
 
 grokked = [name for name, last in runs.items() if _grokked(last)]
@@ -76,7 +75,7 @@ accuracies = [
         last.run.curves["test_accuracy"],
     )
     for name, last in runs.items()
-    if last.run.record  # files log no accuracy
+    if last.run.milestones  # files log no accuracy
 ]
 if accuracies:
     page.chart(
@@ -89,16 +88,16 @@ if accuracies:
 
 
 def table_row(name: str) -> dict[str, str]:
-    record, found = runs[name].run.record, outcomes[name]
+    marks, found = runs[name].run.milestones, outcomes[name]
     key, (patched, rest) = found.key_frequencies, (found.key_recovery, found.complement_recovery)
     styles = dict.fromkeys(filter(None, (found.style.by_gradients, found.style.by_distance)))
     return {
         "Run": plain(labels[name]),
         "Groks at": "unknown"
-        if record is None
+        if marks is None
         else "never"
-        if record.grok_step is None
-        else f"{record.grok_step:,}",
+        if marks.grok_step is None
+        else f"{marks.grok_step:,}",
         "Key frequencies": ", ".join(map(str, key))
         if 0 < len(key) <= 8
         else f"{len(key)} of them"
@@ -125,9 +124,100 @@ st.caption(
     "its control swaps all the rest. *Style* is by gradients, then by distance where that differs."
 )
 
-playback = comparing.side_by_side(page, runs, labels)
-comparing.two_orders(page)
-comparing.sweep(page)
+st.header("Play a run beside the mainline", anchor=False)
+others = [name for name in runs if name != MAINLINE] or [MAINLINE]
+with st.container(horizontal=True, vertical_alignment="center", gap="medium"):
+    beside = url_state.linked("beside", others[0], controls.one_run_of(others))
+    other = controls.select("Run", beside, others, format_func=labels.get, width=320)
+    pair = [result_cache.last_checkpoint(BUNDLED_RUNS / MAINLINE), runs[other]]
+    measures = [result_cache.progress(last) for last in pair]
+    steps = sorted({*found.steps for found in measures})
+    moment = url_state.linked("moment", steps[-1], url_state.one_of(steps))
+    step = st.select_slider(
+        "Training step", steps, moment.value, format_func="{:,}".format, **moment.options
+    )
+    controls.play_button("moment", steps, step)
+for side, name, last, found, column in zip(
+    ("Left", "Right"), (MAINLINE, other), pair, measures, st.columns(2), strict=True
+):
+    row = max(index for index, measured in enumerate(found.steps) if measured <= step)
+    wave_colours = frequency_colours(found.frequencies, found.frequencies)
+    ending = "Coloured bars are the frequencies that it ends with."
+    if not wave_colours:
+        ending = "It ends with no key frequencies."
+    logged = last.run.logged_accuracies(found.steps[row])
+    progress = f": train {percent(logged[0])}, test **{percent(logged[1])}**" if logged else ""
+    part, spectra = "embedding", found.embedding_spectra
+    if spectra is None:
+        part, spectra = "output", found.readout_spectra
+    with column:
+        page.chart(
+            f"{side}: the {part} of {plain(labels[name])}",
+            norm_bars(spectra[row], wave_colours),
+            f"Step {found.steps[row]:,}{progress}. {ending}",
+            220,
+        )
+
+
+st.header("Multiplication hides its waves", anchor=False)
+last = result_cache.last_checkpoint(BUNDLED_RUNS / "multiplication")
+network, key = result_cache.network(last), result_cache.outcome(last).key_frequencies
+in_order = embedding_spectrum(Network(network.model, Task(network.task.p)))
+by_powers, generator = embedding_spectrum(network), network.task.cycle[1]
+strongest = tuple((in_order.norms.topk(len(key)).indices + 1).tolist())
+left, right = st.columns(2)
+with left:
+    page.chart(
+        "In the order 0, 1, 2, 3, …",
+        spectrum_bars(in_order, {}),
+        f"The {len(key)} strongest waves hold {percent(in_order.share(strongest))} of the power.",
+        200,
+    )
+with right:
+    page.chart(
+        f"In the order {', '.join(map(str, network.task.cycle[:4]))}, …",
+        spectrum_bars(by_powers, frequency_colours(key, key)),
+        f"The same embedding, ordered by powers of {generator}, the *discrete logarithm*. Now "
+        f"{len(key)} waves hold {percent(by_powers.share(key))}.",
+        200,
+    )
+
+
+def show_sweep() -> None:
+    """Draw the phase diagram of the chosen sweep, or say why there is none."""
+    st.header("When does it grok?", anchor=False)
+    folders, bar = run_store.visible_sweeps(), st.container(horizontal=True)
+    link = url_state.linked("sweep", next(iter(folders)), url_state.one_of(folders))
+    with bar:
+        name = controls.select("Sweep", link, folders, width=260)
+    try:
+        rows = open_sweep(folders[name])
+    except GrokError as error:
+        st.error(plain(str(error)), icon=":material/error:")
+        return
+    diagrams = slices([row.record for row in rows if row.record])
+    if not diagrams:
+        st.info("No run of this sweep has finished.")
+        return
+    chosen = next(iter(diagrams))
+    if len(diagrams) > 1:
+        link = url_state.linked("slice", chosen, url_state.one_of(diagrams))
+        with bar:
+            chosen = controls.select("Runs with", link, diagrams, width=360)
+    records = diagrams[chosen]
+    settings, failed = records[0].settings, sum(row.record is None for row in rows)
+    page.chart(
+        "Steps to grok",
+        phase_diagram(records),
+        f"{counted(len(records), 'run')} on {settings.task}, with the {settings.recipe} recipe and "
+        f"at most {settings.steps:,} steps. A cell shows its median seed. Grey cells did not grok: "
+        "they *memorise*, *diverge*, or never *fit* even the training pairs."
+        + (f" {counted(failed, 'run')} of the sweep failed." if failed else ""),
+        max(220, 80 + 42 * len({record.settings.weight_decay for record in records})),
+    )
+
+
+show_sweep()
 
 page.working(
     """
@@ -146,4 +236,4 @@ page.working(
     """,
 )
 next_page("train_now", "Grow your own network")
-controls.play_on("moment", *playback)
+controls.play_on("moment", steps, step)

@@ -12,34 +12,36 @@ from grok_app.ui.page import CheckpointPage, next_page
 from grok_core import phases
 from grok_core.analysis.chance import guessing
 from grok_core.analysis.phases import Phases
+from grok_core.analysis.spectra import has_read_out
 
 page = CheckpointPage(
     "Is grokking as sudden as it looks?",
     "The test loss sits still and then falls. Measures that look for the waves tell another story: "
     "they can grow for a long time beside the memorised answers, before those are cleared away.",
 )
-at, curves, record = page.at, page.at.run.curves, page.at.run.record
-found, ends = result_cache.progress(at.last), phases(at.run) if record else Phases()
+at, curves = page.at, page.at.run.curves
+record, marks = at.run.record, at.run.milestones
+found, ends = result_cache.progress(at.last), phases(at.run) if marks else Phases()
 key, colours = found.frequencies, page.colours(found.frequencies)
 
-if record is None:
+if marks is None:
     story = (
-        f"These are measured at {counted(len(found.steps), 'checkpoint')} of the file. It logs too "
+        f"These are measured at {counted(len(found.steps), 'checkpoint')} of the run. It logs too "
         "little to find the phases."
     )
 elif ends.clean_up is None:
-    story = record.outcome
+    story = record.outcome if record else "Its recorded steps do not show all three phases."
 else:
     story = (
         f"Memorising ends at step **{ends.memorisation:,}**. The circuit forms until step "
         f"**{ends.circuit_formation:,}**, and clean-up ends at step **{ends.clean_up:,}**."
     )
-    if (record.grok_step or 0) < 1000:
+    if (marks.grok_step or 0) < 1000:
         story += " It groks so soon that its phases overlap, and these ends are rough."
 waves = f"The run ends with {frequencies_text(key)}." if key else "It ends without key frequencies."
 page.headline(f"{story} {waves}")
 no_decay = record is not None and record.settings.weight_decay == 0
-shaded = ends if record and record.memorised_step is not None else None
+shaded = ends if marks and marks.memorised_step is not None else None
 until = max(at.last.step, int(curves["step"][-1]) if curves else 0)
 if ends.clean_up is not None and 2 * ends.clean_up < until:
     spans = {"phases": "The three phases", "all": "The whole run"}
@@ -67,7 +69,7 @@ def show(
     """Draw the series that make a line, or say why none does."""
     known = [each for each in series if each and has_line(each, scale)]
     if not known:
-        reason = "this run's file does not hold what that needs"
+        reason = "this run does not hold what that needs"
         if any(series):
             reason = "it needs values at two steps or more, and this run has fewer"
         st.info(f"**{title}** has no chart: {reason}.")
@@ -126,19 +128,25 @@ with right:
     )
 
 st.header("Frequency by frequency", anchor=False)
-spectra = {"embedding": found.embedding_spectra, "read-out": found.readout_spectra}
+output = "read-out" if has_read_out(page.network) else "output"
+spectra = {"embedding": found.embedding_spectra, output: found.readout_spectra}
 for (name, values), column in zip(spectra.items(), st.columns(2), strict=True):
+    if values is None:
+        column.info(f"This run has no {name} to show.")
+        continue
     with column:
         page.chart(
             f"The {name}'s spectrum over time",
-            spectra_over_time(found.steps, values),
+            spectra_over_time(found.steps, values.nan_to_num()),
             "A bright row is a frequency that is larger than the others.",
         )
 left, right = st.columns(2)
 with left:
-    rest = found.cluster_sizes.sum(1) - found.cluster_sizes[:, [k - 1 for k in key]].sum(1)
-    sizes = [Series(str(k), colours[k], found.steps, found.cluster_sizes[:, k - 1]) for k in key]
-    if found.cluster_sizes.any():
+    if (counts := found.cluster_sizes) is None:
+        st.info("**Cluster sizes** has no chart: this run shows no neurons.")
+    elif counts.any():
+        rest = counts.sum(1) - counts[:, [k - 1 for k in key]].sum(1)
+        sizes = [Series(str(k), colours[k], found.steps, counts[:, k - 1]) for k in key]
         show(
             "Cluster sizes",
             [*sizes, Series("other frequencies", NEUTRAL, found.steps, rest)],
@@ -210,7 +218,7 @@ page.working(
     f"""
     measures = grok.progress_measures(run)  # at each checkpoint whose weights the run has
     print(measures.restricted_loss, measures.excluded_loss, measures.gini_W_L)
-    {"print(grok.phases(run))" if record else ""}
+    {"print(grok.phases(run))" if marks else ""}
     """,
 )
 next_page("seeds_and_controls", "Does it always go like this?")

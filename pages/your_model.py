@@ -1,7 +1,8 @@
 import pandas as pd
 import streamlit as st
 
-from grok_app.reports.html import charts
+from grok_app.reports.claims import claim_rows
+from grok_app.reports.evidence_charts import evidence_charts
 from grok_app.server import result_cache, run_store
 from grok_app.ui import uploads, waiting
 from grok_app.ui.page import CheckpointPage, next_page
@@ -23,7 +24,7 @@ with st.container(horizontal=True, vertical_alignment="center"):
     next_page("patching", "Patch it yourself")
 
 st.header("The evidence", anchor=False)
-for index, (title, (figure, how)) in enumerate(charts(at.run, evidence).items()):
+for index, (title, (figure, how)) in enumerate(evidence_charts(at.run, evidence).items()):
     if index % 2 == 0:
         columns = st.columns(2)
     with columns[index % 2]:
@@ -39,15 +40,16 @@ with top:
         if run_store.is_bundled(at.folder)
         else ""
     )
-    st.markdown(f":{badge[found.result]} {found.summary}{example}")
-    marks = {True: ":green[**✓&nbsp;yes**]", False: ":red[**✗&nbsp;no**]", None: ""}
+    st.markdown(f":{badge.get(found.result, 'gray-badge[Cannot tell]')} {found.summary}{example}")
+    marks = {"yes": ":green[**✓&nbsp;yes**]", "no": ":red[**✗&nbsp;no**]", "": ""}
     rows = [
         (
-            f"**{claim.claim}** {marks[claim.holds]}  \n:gray[{claim.threshold}]",
-            claim.measure,
-            claim.control,
+            f"**{row['Claim']}** {marks.get(row['Holds'], ':gray-badge[not available]')}  \n"
+            f":gray[{row['Needs']}]",
+            row["Measure"],
+            row["Control"],
         )
-        for claim in found.claims
+        for row in claim_rows(found)
     ]
     table = pd.DataFrame(rows, columns=["Claim, and what it needs", "Measure", "Control"])
     st.table(table.map(unbroken), border="horizontal", hide_index=True)

@@ -7,9 +7,9 @@ from hand_built import DEAD_NEURONS, NEURONS_PER_FREQUENCY, fourier_network
 from reference import dense_ablation, dense_explained, dense_grids, dense_keep, dense_loss
 
 import grok_core as grok
-from grok_core.analysis.clusters import idealise
+from grok_core.analysis.clusters import idealised_grid
 from grok_core.analysis.neuron_sums import GridLines, NeuronSums
-from grok_core.models.folding import neurons_of
+from grok_core.models.model import Site
 from grok_core.models.network import batches
 
 solved = pytest.mark.parametrize(("task", "frequencies"), SOLVED, ids=SOLVED_IDS)
@@ -84,7 +84,8 @@ def test_one_neurons_grid_and_its_idealised_form(task, frequencies):
     dense, grid = dense_grids(network)[0][..., 5:6], grok.neuron_grid(network, 5)
     assert torch.allclose(grid.double(), dense[..., 0], atol=1e-5)
     expected = dense_keep(task, dense, frequencies[:1])[..., 0]
-    assert torch.allclose(idealise(network, grid, frequencies[0]).double(), expected, atol=1e-5)
+    ideal = idealised_grid(task, grok.neuron_clusters(network), 5, grid)
+    assert torch.allclose(ideal.double(), expected, atol=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -92,9 +93,9 @@ def test_one_neurons_grid_and_its_idealised_form(task, frequencies):
 )
 def test_line_sums_give_every_block_of_a_grid(task):
     network = random_network(task)
-    sums = NeuronSums(task, network.weights)
-    for tables, rows, pairs in batches(network.weights):
-        sums.add(GridLines(task, *pairs), neurons_of(tables, rows))
+    sums, site = NeuronSums(task, len(network.weights.W_in)), Site("neurons")
+    for pairs in batches(task):
+        sums.add(GridLines(task, *pairs), network.model.run(*pairs, [site])[site])
     found = sums.blocks(task.basis.frequencies).coefficients
     expected = task.basis.blocks(dense_grids(network)[0].float(), task.basis.frequencies)
     assert (found - expected.coefficients).abs().max() < 1e-5 * found.abs().max()

@@ -9,7 +9,7 @@ from reference import dense_grids, dense_keep, dense_loss, dense_remove, dense_r
 import grok_core as grok
 from grok_core import Task
 from grok_core.analysis import filters, removals
-from grok_core.analysis.filters import random_control
+from grok_core.analysis.filters import FilterTests
 from grok_core.tasks.loss import score
 
 solved = pytest.mark.parametrize(("task", "frequencies"), SOLVED, ids=SOLVED_IDS)
@@ -56,9 +56,14 @@ def test_many_removals_at_once_match_one_at_a_time(mainline, monkeypatch, step):
     assert [each.accuracy for each in found] == [each.accuracy for each in expected]
 
 
+def random_control(network, frequencies, seed=0):
+    return FilterTests(network, frequencies, seed).controls.random_control
+
+
 def test_losses_too_small_for_float32_survive_many_removals_at_once(monkeypatch):
     network = fourier_network(*SOLVED[0])
-    network = network.with_logits(network.logits * -200 / network.scores.odds_against.max())
+    logits = network.logits * -200 / network.scores.odds_against.max()
+    network = grok.from_logits(logits, network.task)
     together = grok.logit_filters(network).remove_one
     monkeypatch.setattr(filters, "SMALL_CHANGE", -1)
     alone = grok.logit_filters(network).remove_one
@@ -73,8 +78,8 @@ def test_losses_too_small_for_float32_survive_many_removals_at_once(monkeypatch)
 def test_the_worst_control_is_found_without_filtering_every_draw(mainline, step, frequencies):
     network = mainline.at(step)
     worst = min(draw.accuracy for draw in random_control(network, frequencies))
-    assert min(filters.control_accuracies(network, frequencies)) == worst
-    assert filters.control_accuracies(network, ()) == []
+    assert min(FilterTests(network, frequencies).removal_accuracies) == worst
+    assert FilterTests(network, ()).removal_accuracies == []
 
 
 def test_filters_match_when_the_grid_takes_several_chunks():

@@ -17,7 +17,7 @@ def test_a_repr_is_short_and_prints_none_of_its_own_tensors_values(name):
     result = stored(name)[0] if isinstance(stored(name), tuple) else stored(name)
     assert repr(result).startswith(f"{type(result).__name__}(")
     assert len(repr(result)) < 450
-    assert "=tensor(" not in repr(result).split("spectrum=Spectrum")[0]
+    assert "=tensor(" not in repr(result)
 
 
 def test_frames_hold_the_results_numbers():

@@ -14,11 +14,11 @@ from visiting import checked, text, visit
 
 import grok_core as grok
 from grok_app.formatting import circle_text, equation_text, percent, wave_pairs_text
-from grok_app.reports.html import charts
+from grok_app.reports.evidence_charts import evidence_charts
 from grok_app.reports.text import report_text
-from grok_core.analysis.clusters import ablation_with_control
-from grok_core.analysis.filters import with_others
-from grok_core.analysis.report import Evidence
+from grok_core.analysis.cluster_ablation import ablation_with_control
+from grok_core.analysis.evidence import Evidence
+from grok_core.analysis.filters import FilterTests
 
 KEY = (14, 35, 41, 42, 52)
 
@@ -71,10 +71,12 @@ def test_keeping_other_frequencies_has_the_loss_of_guessing(task, frequencies):
 
 def test_a_control_draws_as_many_frequencies_from_the_others():
     network, drawn = fourier_network(*SOLVED[0]), []
-    with_others(lambda _, others: drawn.append(others) or network.scores, network, [2, 7, 9])
+    FilterTests(network, [2, 7, 9]).control(
+        lambda _, others: drawn.append(others) or network.scores
+    )
     assert len(drawn) > 5
     assert all(len(set(others) - {2, 7, 9}) == 3 for others in drawn)
-    assert with_others(grok.keep_frequencies, network, range(1, 9)) is None
+    assert FilterTests(network, range(1, 9)).control(grok.keep_frequencies) is None
 
 
 def test_the_text_report_has_the_control_of_keeping_and_chance(mainline):
@@ -145,7 +147,9 @@ def test_no_circle_is_claimed_under_a_cloud(page):
 
 
 def test_the_html_report_claims_no_circle_under_a_cloud(mainline):
-    captions = " ".join(how for _, how in charts(mainline, Evidence.of(mainline.at(1000))).values())
+    captions = " ".join(
+        how for _, how in evidence_charts(mainline, Evidence(mainline.at(1000))).values()
+    )
     assert "form a cloud, not a circle" in captions
     assert "on a circle" not in captions
 

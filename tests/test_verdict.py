@@ -97,7 +97,8 @@ def test_a_look_up_table_is_told_from_waves_that_need_every_frequency():
     table = replace(waves.weights, W_E=W_E, W_U=W_U, W_in=W_in, W_out=W_out, b_in=-torch.ones(49))
     networks = waves, grok.Network(table, task)
     assert [grok.logit_filters(each).needed_frequencies for each in networks] == [(1, 2, 3)] * 2
-    assert [held(each)[:2] for each in networks] == [[True, True], [True, False]]
+    found = [grok.verdict(each) for each in networks]
+    assert [(each.dense, each.result) for each in found] == [(True, "yes"), (True, "mixed")]
 
 
 def test_the_report_is_one_file_in_which_a_name_stays_text(lab, tmp_path):

@@ -12,13 +12,14 @@ from grok_app.charts.figure import SMALLEST_LOSS, Figure
 from grok_app.charts.lines import Axes, Series, cursor_table, line_chart, marks_table, thinned
 from grok_core import GrokError
 from grok_core.runs.record import Record
+from grok_core.runs.run import Milestones
 
 _COLOURS = frozendict(train=TRAIN, test=TEST)
 
 
 def training_curves(
     curves: Mapping[str, Tensor],
-    record: Record | None,
+    record: Record | Milestones | None,
     measure: Literal["loss", "accuracy"] = "loss",
     cursor: int | None = None,
 ) -> Figure:

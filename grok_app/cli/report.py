@@ -12,7 +12,9 @@ from grok_app.printable import printable
 lazy import grok_core as grok
 lazy from grok_app.reports.html import html_report
 lazy from grok_app.reports.text import report_text
-lazy from grok_core.analysis.report import Evidence, report_fields
+lazy from grok_core.analysis.evidence import Evidence
+lazy from grok_core.analysis.report import report_fields
+lazy from grok_core.analysis.verdict import judge
 lazy from grok_core.arguments import user_path
 lazy from grok_core.storage.checkpoints.identification import NeedsConfig
 lazy from grok_core.storage.checkpoints.layouts import config_of
@@ -45,6 +47,9 @@ def report(
     operation: Operation = None,
     heads: Heads = None,
     config: Config = None,
+    layer: Annotated[
+        int | None, whole_number_option("The layer of the neurons, from 0.", show_default="last")
+    ] = None,
     html: Annotated[
         Path | None, Option(help="Also write it with charts to this .html file.")
     ] = None,
@@ -55,15 +60,16 @@ def report(
     if html and html.exists() and html.suffix.lower() not in (".html", ".htm"):
         fail(f"{html} exists and is no .html file, so it is not replaced.")
     opened = _open(run, operation, heads, config)
-    evidence = Evidence.of(opened.at(step), opened.checked_step(step))
+    step, evidence = opened.checked_step(step), Evidence(opened.at(step))
+    verdict = judge(evidence)
+    measures = report_fields(opened, step, evidence, verdict, layer)
     if html:
-        page = html_report(opened, evidence, evidence.verdict)
+        page = html_report(opened, step, evidence, verdict, layer)
         try:
             write_atomically(html, page.encode(errors="replace"))
         except OSError as error:
             fail(f"{html} cannot be written: {error.strerror}.")
-    measures = report_fields(opened, evidence)
-    print(json.dumps(measures, indent=2) if as_json else report_text(opened, measures))
+    print(json.dumps(measures, indent=2) if as_json else report_text(opened, measures, verdict))
 
 
 def export(

@@ -2,13 +2,11 @@
 
 from html import escape
 
-import grok_core as grok
-from grok_app import draw
-from grok_app.charts.figure import Figure
-from grok_app.formatting import all_pairs_text, circle_text, coloured_bars_text, frequencies_text
+from grok_app.reports.claims import HEADINGS, claim_rows
+from grok_app.reports.evidence_charts import evidence_charts
 from grok_core import Run
-from grok_core.analysis.report import Evidence
-from grok_core.analysis.verdict import Claim, Verdict
+from grok_core.analysis.evidence import Evidence
+from grok_core.analysis.verdict import Verdict
 
 _STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; color: #1d2130; max-width: 70rem; margin: 2rem auto;
@@ -22,12 +20,15 @@ figure { margin: 0 } svg { width: 100%; height: auto } small { color: #555c6e }
 """
 
 
-def html_report(run: Run, evidence: Evidence, verdict: Verdict) -> str:
-    title = escape(f"{run.name}, step {evidence.step:,}")
-    headings = "".join(f"<th>{h}</th>" for h in ("Claim", "Holds", "Measure", "Control", "Needs"))
+def html_report(
+    run: Run, step: int, evidence: Evidence, verdict: Verdict, layer: int | None = None
+) -> str:
+    """Write the page. `layer` is that of the chart of neurons."""
+    title = escape(f"{run.name}, step {step:,}")
+    headings = "".join(f"<th>{h}</th>" for h in HEADINGS)
     figures = "".join(
         f"<figure><h3>{name}</h3>{figure.svg()}<figcaption><small>{how}</small></figcaption></figure>"
-        for name, (figure, how) in charts(run, evidence).items()
+        for name, (figure, how) in evidence_charts(run, evidence, layer).items()
     )
     return f"""<!doctype html>
 <html lang="en">
@@ -39,7 +40,7 @@ def html_report(run: Run, evidence: Evidence, verdict: Verdict) -> str:
 <h1>{title}</h1>
 <p>{escape(" ".join([f"The task is {run.task}.", *run.notes]))}</p>
 <h2>{escape(verdict.summary)}</h2>
-<table><tr>{headings}</tr>{"".join(map(_row, verdict.claims))}</table>
+<table><tr>{headings}</tr>{"".join(map(_row, claim_rows(verdict, escape)))}</table>
 <h2>The evidence</h2>
 <main>{figures}</main>
 <p><small>Made by Grokking Lab, after Nanda et al. 2023 (arXiv 2301.05217).</small></p>
@@ -47,44 +48,7 @@ def html_report(run: Run, evidence: Evidence, verdict: Verdict) -> str:
 """
 
 
-def charts(run: Run, evidence: Evidence) -> dict[str, tuple[Figure, str]]:
-    """By title, each with a line on how to read it."""
-    network, key = evidence.network, evidence.filters.key_frequencies
-    embedding = grok.embedding_spectrum(network)
-    frequency = min(key, default=embedding.strongest())
-    found = {
-        "Spectrum of the read-out W_L": (
-            draw.spectrum(grok.neuron_logit_spectrum(network), key),
-            f"Sparse weights have a few tall bars. {coloured_bars_text(key)}",
-        ),
-        "The loss without each frequency": (
-            draw.filters(evidence.filters),
-            "A frequency is needed if removing it at least doubles the loss on "
-            f"{all_pairs_text(run.task)}.",
-        ),
-        "Each neuron's frequency": (
-            draw.clusters(network, evidence.clusters, key),
-            "Neurons above the line keep to one frequency."
-            if evidence.clusters.frequencies
-            else "No neuron reaches the line, so none keeps to one frequency.",
-        ),
-        f"The embedding at frequency {frequency}": (
-            draw.circle(network, frequency, key),
-            circle_text(grok.embedding_circle(network, frequency)),
-        ),
-    }
-    if evidence.patching and evidence.patching.key:
-        swapped = frequencies_text(evidence.patching.frequencies)
-        how = f"The waves of {swapped} are swapped. At 1, that moves the answer all the way."
-        found["Patching"] = draw.patching(evidence.patching), how
-    if run.curves:
-        found["Loss"] = draw.loss(run), "Grokking is a late fall of the test loss."
-    return found
-
-
-def _row(claim: Claim) -> str:
-    holds = {True: "yes", False: "no", None: ""}[claim.holds]
-    cells = "".join(
-        f"<td>{escape(text)}</td>" for text in (claim.measure, claim.control, claim.threshold)
-    )
-    return f'<tr><th>{escape(claim.claim)}</th><td class="{holds}">{holds}</td>{cells}</tr>'
+def _row(row: dict[str, str]) -> str:
+    claim, holds, *others = row.values()
+    cells = "".join(f"<td>{text}</td>" for text in others)
+    return f'<tr><th>{claim}</th><td class="{holds}">{holds}</td>{cells}</tr>'

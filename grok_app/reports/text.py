@@ -4,15 +4,18 @@ from typing import Any, Literal
 
 from grok_app.formatting import listing, loss_text, percent, recovery_text
 from grok_app.printable import printable
+from grok_app.reports.claims import claim_rows
 from grok_core import Run
+from grok_core.analysis.verdict import Verdict
 
 
-def report_text(run: Run, report: dict[str, Any]) -> str:
+def report_text(run: Run, report: dict[str, Any], verdict: Verdict) -> str:
+    """Write the fields of a report as lines of text."""
     lines = [
         f"{printable(run.name)}, step {report['step']:,}: {run.task}",
         *run.notes,
         "",
-        *_verdict(report["verdict"]),
+        *_verdict(verdict),
         "",
         _heading("Inputs"),
         _row("all", report["loss"], report["accuracy"]),
@@ -23,22 +26,28 @@ def report_text(run: Run, report: dict[str, Any]) -> str:
     lines += ["", f"Key frequencies: {listing(report['key_frequencies'])}"]
     if report["weight_frequencies"] != report["needed_frequencies"]:
         lines += [
-            f"  large in W_L: {_short_listing(report['weight_frequencies'])}",
+            f"  large in the output: {_short_listing(report['weight_frequencies'])}",
             f"  needed (removal doubles the loss): {_short_listing(report['needed_frequencies'])}",
         ]
     if report["key_frequencies"]:
-        lines += ["", *_filters(report), "", *_patching(report["patching"])]
-    return "\n".join([*lines, "", *_clusters(report["clusters"], report["logit_filter"]["chance"])])
+        lines += ["", *_filters(report)]
+    if report["patching"]:
+        lines += ["", *_patching(report["patching"])]
+    if report["clusters"]:
+        lines += ["", *_clusters(report["clusters"], report["logit_filter"]["chance"])]
+    for name, reason in report["not_available"].items():
+        lines += ["", f"{name.replace('_', ' ').capitalize()}: not available. {reason}"]
+    return "\n".join(lines)
 
 
-def _verdict(verdict: dict[str, Any]) -> list[str]:
-    lines = [verdict["summary"]]
-    for claim in verdict["claims"]:
-        mark = {True: "yes", False: "NO", None: ""}[claim["holds"]]
-        lines += [f"  {mark:<4}{claim['claim']}. {claim['measure']}"]
-        if claim["holds"] is not None:
-            control = "" if claim["control"] == "–" else f"Control: {claim['control']} "
-            lines += [f"      {control}Needs: {claim['threshold']}"]
+def _verdict(verdict: Verdict) -> list[str]:
+    lines = [verdict.summary]
+    for row in claim_rows(verdict):
+        mark = {"no": "NO", "not available": "n/a"}.get(row["Holds"], row["Holds"])
+        lines += [f"  {mark:<4}{row['Claim']}. {row['Measure']}"]
+        if mark in ("yes", "NO"):
+            control = "" if row["Control"] == "–" else f"Control: {row['Control']} "
+            lines += [f"      {control}Needs: {row['Needs']}"]
     return lines
 
 
@@ -103,13 +112,12 @@ def _patching(patching: dict[str, Any]) -> list[str]:
 def _clusters(clusters: dict[str, Any], chance: dict[str, float]) -> list[str]:
     if not clusters["clustered_neurons"]:
         return ["Neuron clusters: none"]
-    total = sum(part["neurons"] for part in clusters["without"].values())
-    lines = [
-        _heading(f"Neuron clusters: {clusters['clustered_neurons']} of {total} neurons"),
-        _row(
-            "idealised neurons, on all inputs", clusters["baseline"], clusters["baseline_accuracy"]
-        ),
-    ]
+    total = sum(clusters["sizes"].values())
+    title = f"Neuron clusters: {clusters['clustered_neurons']} of {total} neurons"
+    if clusters["without"] is None:
+        return [title]
+    baseline = f"{'idealised' if clusters['idealised'] else 'all'} neurons, on all inputs"
+    lines = [_heading(title), _row(baseline, clusters["baseline"], clusters["baseline_accuracy"])]
     for name, part in clusters["without"].items():
         lines.append(_row(f"without {name} ({part['neurons']})", part["loss"], part["accuracy"]))
         if name in clusters["random_control"]:

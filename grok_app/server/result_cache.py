@@ -18,19 +18,22 @@ from grok_core.analysis import filters
 from grok_core.analysis.ablations import CircuitAblations
 from grok_core.analysis.chance import guessing_on_cycle, median_draw
 from grok_core.analysis.clock_or_pizza import ClockOrPizza
-from grok_core.analysis.clusters import ClusterAblation, Clusters, Part, ablation_with_control
-from grok_core.analysis.filters import FilterControls, KeyFilters
+from grok_core.analysis.cluster_ablation import ClusterAblation, ablation_with_control
+from grok_core.analysis.clusters import Clusters, Part
+from grok_core.analysis.evidence import Evidence
+from grok_core.analysis.filters import FilterControls, FilterTests, KeyFilters
 from grok_core.analysis.heads import Head
 from grok_core.analysis.outcome import Outcome
 from grok_core.analysis.patching import Operand, Patching
 from grok_core.analysis.progress import ProgressMeasures, spread_steps
 from grok_core.analysis.readout import ReadOff
-from grok_core.analysis.report import Evidence
 from grok_core.analysis.spectra import Circle, Spectrum
-from grok_core.analysis.verdict import Verdict
+from grok_core.analysis.verdict import Verdict, judge
+from grok_core.errors import attempt
 from grok_core.lm.embeddings import BUNDLED_MODELS, NumberEmbeddings, number_embeddings
 from grok_core.storage.folder import saved_at
 from grok_core.storage.stored_results import read_result
+from grok_core.storage.uploads import IMPORT_FILE
 from grok_core.tasks.loss import Performance, Scores
 
 _MEGABYTE = 2**20
@@ -79,7 +82,11 @@ def open_run(folder: Path) -> Run:
 def _run(folder: Path, saved: int | None) -> tuple[Run, int]:
     """With its size. An uploaded file may be read whole, but one alone never fills the cache."""
     run = grok.open_run(folder)
-    file_size = 0 if run.record else sum(file.stat().st_size for file in folder.iterdir())
+    file_size = (
+        0
+        if not (folder / IMPORT_FILE).exists()
+        else sum(file.stat().st_size for file in folder.iterdir())
+    )
     return run, min(file_size, 100 * _MEGABYTE) + _MEGABYTE
 
 
@@ -109,7 +116,6 @@ class Overview:
     scores: Scores
     grokked: bool
     key_frequencies: tuple[int, ...]
-    embedding_spectrum: Spectrum
     chance: Performance  # of a filter or an ablation of waves
 
 
@@ -119,7 +125,7 @@ def last_checkpoint(folder: Path) -> Checkpoint:
 
 
 def _network_bytes(network: Network) -> int:
-    return 4 * network.task.p**3 + sum(w.nbytes for w in network.weights.tensors().values())
+    return 4 * network.task.p**3 + network.model.nbytes
 
 
 @_kept(48 * _MEGABYTE, _network_bytes)
@@ -136,9 +142,18 @@ def overview(at: Checkpoint) -> Overview:
         net.scores,
         net.grokked,
         grok.key_frequencies(net),
-        grok.embedding_spectrum(net),
         guessing_on_cycle(net),
     )
+
+
+@_kept(256)
+def embedding_spectrum(at: Checkpoint) -> Spectrum:
+    return grok.embedding_spectrum(network(at))
+
+
+@_kept(128)
+def output_spectrum(at: Checkpoint) -> Spectrum:
+    return grok.output_spectrum(network(at))
 
 
 @_kept(128)
@@ -158,7 +173,7 @@ def key_filters(at: Checkpoint) -> KeyFilters:
 
 @_kept(128)
 def filter_controls(at: Checkpoint) -> FilterControls:
-    return filters.filter_controls(network(at), key_filters(at).key_frequencies)
+    return FilterTests(network(at), key_filters(at).key_frequencies).controls
 
 
 @_kept(8 * _MEGABYTE, lambda found: 5 * found[0].correct.numel())
@@ -168,23 +183,25 @@ def own_filter(
     """Keep or remove frequencies. Also return the median draw of the control, if there is one."""
     only = partial(grok.keep_frequencies, drop_constant=drop_constant)
     apply = only if keep else grok.remove_frequencies
-    draws = filters.with_others(apply, network(at), frequencies, draws=_OWN_FILTER_DRAWS)
+    draws = FilterTests(network(at), frequencies).control(apply, _OWN_FILTER_DRAWS)
     return apply(network(at), frequencies), median_draw(draws) if draws else None
 
 
-@_kept(8 * _MEGABYTE, lambda found: found.idealised.coefficients.nbytes + 2**16)
-def clusters(at: Checkpoint) -> Clusters:
-    return grok.neuron_clusters(network(at))
+@_kept(8 * _MEGABYTE, lambda found: found.coefficients.nbytes + 2**16)
+def clusters(at: Checkpoint, layer: int) -> Clusters:
+    return grok.neuron_clusters(network(at), layer)
 
 
 @_kept(128)
-def cluster_ablation(at: Checkpoint) -> ClusterAblation:
-    return grok.cluster_ablation(network(at), clusters(at))
+def cluster_ablation(at: Checkpoint, layer: int) -> ClusterAblation:
+    return grok.cluster_ablation(network(at), clusters(at, layer))
 
 
 @_kept(8 * _MEGABYTE, lambda found: 5 * found[0].correct.numel())
-def without_clusters(at: Checkpoint, parts: frozenset[Part]) -> tuple[Scores, Performance | None]:
-    return ablation_with_control(network(at), clusters(at), set(parts))
+def without_clusters(
+    at: Checkpoint, layer: int, parts: frozenset[Part]
+) -> tuple[Scores, Performance | None]:
+    return ablation_with_control(network(at), clusters(at, layer), set(parts))
 
 
 @_kept(128)
@@ -193,18 +210,23 @@ def patching(at: Checkpoint, frequencies: tuple[int, ...], operand: Operand) -> 
 
 
 @_kept(16 * _MEGABYTE, lambda heads: sum(3 * head.to_a.nbytes for head in heads))
-def heads(at: Checkpoint) -> tuple[Head, ...]:
-    return grok.attention_heads(network(at))
+def heads(at: Checkpoint, layer: int) -> tuple[Head, ...]:
+    return grok.attention_heads(network(at), layer)
 
 
 @_kept(128)
-def readout(at: Checkpoint, frequencies: tuple[int, ...]) -> tuple[float, dict[int, ReadOff]]:
-    return grok.logit_fit(network(at), frequencies), grok.read_off(network(at), frequencies)
+def logit_fit(at: Checkpoint, frequencies: tuple[int, ...]) -> float:
+    return grok.logit_fit(network(at), frequencies)
 
 
 @_kept(128)
-def ablations(at: Checkpoint, frequencies: tuple[int, ...]) -> CircuitAblations:
-    return grok.circuit_ablations(network(at), frequencies)
+def read_off(at: Checkpoint, frequencies: tuple[int, ...]) -> dict[int, ReadOff]:
+    return grok.read_off(network(at), frequencies)
+
+
+@_kept(128)
+def ablations(at: Checkpoint, frequencies: tuple[int, ...], layer: int | None) -> CircuitAblations:
+    return grok.circuit_ablations(network(at), frequencies, layer=layer)
 
 
 @_kept(128)
@@ -213,18 +235,20 @@ def clock_or_pizza(at: Checkpoint) -> ClockOrPizza:
 
 
 def evidence(at: Checkpoint) -> Evidence:
-    return Evidence(at.step, network(at), key_filters(at), clusters(at), _needed_patching(at))
+    """Return evidence whose charted tests are done. It holds the network, and so is not cached."""
+    return Evidence(network(at), 0, **_charted_tests(at))
+
+
+@_kept(128)
+def _charted_tests(at: Checkpoint) -> dict[str, object]:
+    found = attempt(lambda: clusters(at, network(at).model.layer_with("neurons")))
+    tests = Evidence(network(at), filters=key_filters(at), clusters=found)
+    return {name: getattr(tests, name) for name in ("filters", "clusters", "tested_patching")}
 
 
 @_kept(128)
 def verdict(at: Checkpoint) -> Verdict:
-    return evidence(at).verdict
-
-
-@_kept(128)
-def _needed_patching(at: Checkpoint) -> Patching | None:
-    needed = key_filters(at).needed_frequencies
-    return grok.patching(network(at), needed, per_frequency=False) if needed else None
+    return judge(evidence(at))
 
 
 @_kept(64)

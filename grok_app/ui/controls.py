@@ -170,9 +170,9 @@ def frequency_choice(label: str, name: str, task: Task, default: Sequence[int]) 
     )
 
 
-def switch(label: str, name: str, options: Mapping[str, str]) -> str:
-    """Choose among values, given with their labels. The first is the default."""
-    link = url_state.linked(name, next(iter(options)), url_state.one_of(options))
+def switch(label: str, name: str, options: Mapping[str, str], default: str = "") -> str:
+    """Choose among values, given with their labels. Without a `default`, that is the first."""
+    link = url_state.linked(name, default or next(iter(options)), url_state.one_of(options))
     return str(
         st.segmented_control(
             label,

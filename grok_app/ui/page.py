@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from textwrap import dedent
-from typing import Any
+from typing import Any, Literal
 
 import streamlit as st
 
@@ -17,8 +17,9 @@ from grok_app.ui import controls, url_state, visitor, waiting
 from grok_app.ui.chart_card import chart_card
 from grok_app.ui.downloads import download_button
 from grok_app.ui.navigation import ensure_navigation, script_of
-from grok_app.ui.text import unbroken
-from grok_core import Weights
+from grok_app.ui.text import plain, unbroken
+from grok_core import Network
+from grok_core.errors import NotAvailable, attempt
 
 _STYLE = Path(__file__).with_name("frame.css")
 
@@ -46,6 +47,16 @@ class Page:
     ) -> None:
         self._figures[title] = figure
         chart_card(title, figure, how_to_read, height, **options)
+
+    def if_it_applies[**P, R](
+        self, title: str, measure: Callable[P, R], *args: P.args, **kwargs: P.kwargs
+    ) -> R | None:
+        """Return a measure's result, or say here why this network cannot give it."""
+        found = attempt(measure, *args, **kwargs)
+        if isinstance(found, NotAvailable):
+            st.info(f"**{title}** is not available. {plain(str(found))}")
+            return None
+        return found
 
     def working(self, method: str, code: str) -> None:
         """`code` prints what the charts show."""
@@ -102,8 +113,17 @@ class CheckpointPage(Page):
         st.markdown(unbroken(f"{warning} {finding}"))
 
     @property
-    def weights(self) -> Weights:
-        return result_cache.network(self.at).weights
+    def network(self) -> Network:
+        return result_cache.network(self.at)
+
+    def layer(self, part: Literal["neurons", "heads"]) -> int:
+        """Let the visitor choose among the layers that have this part, if there are several."""
+        model = self.network.model
+        last = model.layer_with(part)
+        names = {str(n): str(n) for n, layer in enumerate(model.layers) if getattr(layer, part)}
+        if len(names) == 1:
+            return last
+        return int(controls.switch("Layer", "in_layer", names, default=str(last)))
 
     def frequencies_to_try(self) -> tuple[tuple[int, ...], str]:
         """Where a playground starts, and a note if that is not this step's key frequencies."""

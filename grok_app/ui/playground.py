@@ -8,7 +8,6 @@ from grok_app.server import result_cache
 from grok_app.ui.page import CheckpointPage
 from grok_app.ui.streamlit_internals import Container
 from grok_app.ui.text import unbroken
-from grok_core import neuron_logit_spectrum
 from grok_core.analysis.chance import guessing_text
 from grok_core.tasks.loss import Performance, Scores
 
@@ -18,8 +17,9 @@ def starting_frequencies(page: CheckpointPage) -> tuple[tuple[int, ...], str]:
     frequencies, note = page.frequencies_to_try()
     if frequencies:
         return frequencies, note
-    strongest = neuron_logit_spectrum(result_cache.network(page.at)).strongest()
-    note = " It has no key frequencies, so this takes its strongest wave, which may mean nothing."
+    strongest = result_cache.output_spectrum(page.at).strongest()
+    note = " It has no key frequencies, so this takes its strongest wave"
+    note += ", which is one of many." if page.overview.grokked else ", which may mean nothing."
     return (strongest,), note
 
 

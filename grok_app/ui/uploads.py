@@ -184,7 +184,7 @@ def download_buttons(at: Checkpoint, title: str, file_prefix: str) -> None:
 
     def report() -> bytes:
         run = replace(at.run, name=title)  # its own name would open it for any reader
-        text = html_report(run, result_cache.evidence(at), result_cache.verdict(at))
+        text = html_report(run, at.step, result_cache.evidence(at), result_cache.verdict(at))
         return text.encode(errors="replace")
 
     def export(layout: str) -> bytes:

@@ -32,6 +32,7 @@ _OF_A_RUN = (
     "filter",
     "frequencies",
     "constant",
+    "in_layer",
     "neuron",
     "ablate",
     "a",

@@ -11,55 +11,71 @@ import torch
 from torch import Tensor
 
 from grok_core.arguments import seeded_generator
-from grok_core.models.folding import forward
+from grok_core.errors import NotAvailable, if_available
+from grok_core.models.model import Interventions, Model
 from grok_core.models.network import Network, takes_network
-from grok_core.models.weights import Weights
+from grok_core.result import Result
 
 TRIPLES, _TRIPLES_AT_A_TIME = 1000, 250
+SYMMETRICITY_KEY = "gradient symmetricity"  # among a model's stored results
 # Typical values in the paper.
 CLOCK_SYMMETRICITY, PIZZA_SYMMETRICITY = 0.33, 1.0
 CLOCK_IRRELEVANCE, PIZZA_IRRELEVANCE = 0.85, 0.4  # a pizza stays under this
 
 
 @dataclass(frozen=True)
-class ClockOrPizza:
-    gradient_symmetricity: float | None  # None where no logit reacts to the operands
+class ClockOrPizza(Result):
+    """The two measures, and what each of them calls the network."""
+
+    gradient_symmetricity: float | None  # None without gradients to the embeddings
     distance_irrelevance: float | None  # only for addition with an odd modulus
 
     @property
     def by_gradients(self) -> str | None:
+        """`clock`, `pizza` or `in between`, by gradient symmetricity."""
         value = self.gradient_symmetricity
         return None if value is None else _kind(pizza=value > 0.9, clock=value < 0.6)
 
     @property
     def by_distance(self) -> str | None:
+        """`clock`, `pizza` or `in between`, by distance irrelevance."""
         value = self.distance_irrelevance
         return None if value is None else _kind(value < PIZZA_IRRELEVANCE, value > 0.6)
 
 
 @takes_network
 def clock_or_pizza(network: Network, seed: int = 0) -> ClockOrPizza:
-    return ClockOrPizza(_gradient_symmetricity(network, seed), _distance_irrelevance(network))
+    """Measure whether a network adds like a clock or like a pizza."""
+    return measured_style(network, seed, TRIPLES)
+
+
+def measured_style(network: Network, seed: int, triples: int) -> ClockOrPizza:
+    """Do the work of `clock_or_pizza` with this many random logits."""
+    symmetricity = if_available(_gradient_symmetricity, network, seed, triples)
+    return ClockOrPizza(symmetricity, _distance_irrelevance(network))
 
 
 @torch.inference_mode(False)
 @torch.enable_grad()
-def _gradient_symmetricity(network: Network, seed: int) -> float | None:
-    # Autograd refuses tensors that were made in inference mode, but takes their copies.
-    weights = Weights(**{name: each.clone() for name, each in network.weights.tensors().items()})
-    cycle = torch.tensor(network.task.cycle)
-    draws = torch.randint(len(cycle), (3, TRIPLES), generator=seeded_generator(seed))
+def _gradient_symmetricity(network: Network, seed: int, triples: int) -> float | None:
+    model, cycle = network.model.for_autograd(), torch.tensor(network.task.cycle)
+    draws = torch.randint(len(cycle), (3, triples), generator=seeded_generator(seed))
+    if SYMMETRICITY_KEY in model.stored_results:
+        return model.stored_results[SYMMETRICITY_KEY]
     parts = cycle[draws].split(_TRIPLES_AT_A_TIME, dim=1)
-    cosines = torch.cat([_gradient_cosines(weights, *part) for part in parts])
+    cosines = torch.cat([_gradient_cosines(model, *part) for part in parts])
     return cosines.mean().item() if len(cosines) else None
 
 
-def _gradient_cosines(weights: Weights, a: Tensor, b: Tensor, c: Tensor) -> Tensor:
-    # Each operand of each triple gets a row of its own, and so a gradient of its own.
-    rows = torch.arange(len(a))
-    embeddings = weights.embeddings[torch.cat([a, b])].requires_grad_()
-    logits = forward(weights, rows, rows + len(a), embeddings).logits[rows, c]
-    to_a, to_b = torch.autograd.grad(logits.sum(), embeddings)[0].double().chunk(2)
+def _gradient_cosines(model: Model, a: Tensor, b: Tensor, c: Tensor) -> Tensor:
+    width = model.embeddings(0).shape[1]
+    if model.embeddings(1).shape[1] != width:
+        raise NotAvailable("The embeddings of a and b differ in width.")
+    shifts = torch.zeros(2, len(a), width, dtype=torch.float32, requires_grad=True)
+    logits = model.logits(a, b, Interventions((shifts[0], shifts[1])))[torch.arange(len(a)), c]
+    if not logits.requires_grad:
+        raise model.lacks("gradients")
+    to_a, to_b = torch.autograd.grad(logits.sum(), shifts)[0].double()
     sizes = to_a.norm(dim=1) * to_b.norm(dim=1)
     return ((to_a * to_b).sum(1) / sizes)[sizes > 0]
 

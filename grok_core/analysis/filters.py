@@ -9,15 +9,19 @@ import math
 import random
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
+from statistics import median_low
 
 import torch
 from torch import Tensor
+lazy import pandas as pd
 
 from grok_core.analysis.chance import guessing_on_cycle
 from grok_core.analysis.removals import SMALL_CHANGE, small_removals
-from grok_core.analysis.spectra import weight_frequencies
+from grok_core.analysis.spectra import output_spectrum
 from grok_core.arguments import Integers, random_seed
 from grok_core.models.network import Network, takes_network
+from grok_core.result import Result, frame
 from grok_core.tasks.fourier import COS, SIN, Blocks
 from grok_core.tasks.loss import Performance, Scores, score_in_place
 
@@ -31,7 +35,7 @@ _CHUNK = 2**19
 
 
 @dataclass(frozen=True)
-class KeyFilters:
+class KeyFilters(Result):
     """The filters that find and test key frequencies. Those that need some are None without."""
 
     unfiltered: Performance
@@ -43,9 +47,22 @@ class KeyFilters:
     keep_key: Performance | None
     restricted: Performance | None
 
+    def to_frame(self) -> pd.DataFrame:
+        """Make a table with a row for the removal of each frequency."""
+        lists = {
+            "large": self.weight_frequencies,
+            "needed": self.needed_frequencies,
+            "key": self.key_frequencies,
+        }
+        rows = (
+            {"frequency": k, **vars(result), **{name: k in each for name, each in lists.items()}}
+            for k, result in self.remove_one.items()
+        )
+        return frame(rows, "frequency")
+
 
 @dataclass(frozen=True)
-class FilterControls:
+class FilterControls(Result):
     """The same filters with as many other frequencies. Each is None where there are too few."""
 
     random_control: tuple[Performance, ...] | None  # of `remove_key`
@@ -59,63 +76,138 @@ class LogitFilters(KeyFilters, FilterControls):
     """Every filter, with its control and the chance level."""
 
 
+class FilterTests:
+    """The three causal filters of a set of frequencies, and their controls. Each runs once."""
+
+    def __init__(self, network: Network, frequencies: Integers, seed: int = 0) -> None:
+        self._network, self._seed = network, random_seed(seed)
+        self.frequencies = network.task.basis.checked(frequencies)
+        self.others = [k for k in network.task.basis.frequencies if k not in self.frequencies]
+
+    @cached_property
+    def removed(self) -> Performance:
+        return remove_frequencies(self._network, self.frequencies).performance
+
+    @cached_property
+    def kept(self) -> Performance:
+        return keep_frequencies(self._network, self.frequencies).performance
+
+    @cached_property
+    def restricted(self) -> Performance:
+        return restrict(self._network, self.frequencies).performance
+
+    @property
+    def has_controls(self) -> bool:
+        """Whether as many other frequencies can be drawn."""
+        return 0 < len(self.frequencies) <= len(self.others)
+
+    def control(
+        self, apply: Callable[[Network, Integers], Scores], draws: int = KEEP_DRAWS
+    ) -> tuple[Performance, ...] | None:
+        """Apply a filter to as many other frequencies, drawn at random, if there are enough."""
+        drawn = self._draws(draws)
+        results = {
+            rows: apply(self._network, [self.others[row] for row in rows]).performance
+            for rows in set(drawn)
+        }
+        return tuple(results[rows] for rows in drawn) or None
+
+    @cached_property
+    def controls(self) -> FilterControls:
+        """The control of each filter."""
+        removals = _without_each(self._network, self._other_blocks(), self._draws(CONTROL_DRAWS))
+        return FilterControls(
+            tuple(removals) or None,
+            self.control(keep_frequencies),
+            self.control(restrict),
+            guessing_on_cycle(self._network),
+        )
+
+    @cached_property
+    def removal_accuracies(self) -> list[float]:
+        """The accuracies of the removal's control, in no set order.
+
+        It is quicker than `controls`, as a draw too small to overturn any answer needs no filter.
+        """
+        network, blocks, draws = self._network, self._other_blocks(), self._draws(CONTROL_DRAWS)
+        largest, margin = (
+            blocks.largest_values().tolist(),
+            -network.scores.odds_against.max().item(),
+        )
+        doubtful = [rows for rows in draws if 2 * sum(largest[row] for row in rows) >= margin]
+        accuracies = [result.accuracy for result in _without_each(network, blocks, doubtful)]
+        return accuracies + [1.0] * (len(draws) - len(doubtful))
+
+    @cached_property
+    def are_needed(self) -> bool:
+        """Whether removing them leaves under 50 %, and the median control costs at most a point."""
+        if not self.has_controls or self.removed.accuracy >= 0.5:
+            return False
+        return self._network.scores.accuracy - median_low(self.removal_accuracies) <= 0.01
+
+    def _other_blocks(self) -> Blocks:
+        return _logit_blocks(self._network, self.others if self.has_controls else [])
+
+    def _draws(self, count: int) -> list[tuple[int, ...]]:
+        """Draw sets of other frequencies, each as places in `others`."""
+        draw, places = random.Random(self._seed).sample, range(len(self.others))
+        draws = range(count if self.has_controls else 0)
+        return [tuple(sorted(draw(places, len(self.frequencies)))) for _ in draws]
+
+
 @takes_network
 def logit_filters(network: Network, seed: int = 0) -> LogitFilters:
+    """Remove each frequency in turn, and test the key ones together beside their controls."""
     filters = key_filters(network)
-    controls = filter_controls(network, filters.key_frequencies, seed)
+    controls = FilterTests(network, filters.key_frequencies, seed).controls
     return LogitFilters(**vars(filters), **vars(controls))
 
 
-def filter_controls(network: Network, frequencies: Integers, seed: int = 0) -> FilterControls:
-    """Run the control of each filter of `frequencies`."""
-    return FilterControls(
-        random_control(network, frequencies, seed),
-        with_others(keep_frequencies, network, frequencies, seed),
-        with_others(restrict, network, frequencies, seed),
-        guessing_on_cycle(network),
-    )
-
-
 def key_filters(network: Network) -> KeyFilters:
+    """Run the filters of `logit_filters` without their controls."""
     frequencies = network.task.basis.frequencies
     blocks = _logit_blocks(network, frequencies)
     removed = _without_each(network, blocks, [(k - 1,) for k in frequencies])
     remove_one = dict(zip(frequencies, removed, strict=True))
     unfiltered = network.scores.performance
     needed = tuple(k for k in frequencies if _is_needed(unfiltered.loss, remove_one[k].loss))
-    predicted = weight_frequencies(network)
-    key = _unless_vacuous(network, tuple(k for k in predicted if k in needed))
-    return KeyFilters(
-        unfiltered=unfiltered,
-        remove_one=remove_one,
-        weight_frequencies=predicted,
-        needed_frequencies=needed,
-        key_frequencies=key,
-        remove_key=remove_frequencies(network, key).performance if key else None,
-        keep_key=keep_frequencies(network, key).performance if key else None,
-        restricted=restrict(network, key).performance if key else None,
-    )
+    large = output_spectrum(network).standing_out()
+    key = _key_among(network, large, needed.__contains__)
+    tests = FilterTests(network, key)
+    results = (tests.removed, tests.kept, tests.restricted) if key else (None, None, None)
+    return KeyFilters(unfiltered, remove_one, large, needed, key, *results)
 
 
 @takes_network
 def key_frequencies(network: Network) -> tuple[int, ...]:
-    """Those that the weights predict and that removal confirms."""
-    predicted, loss = weight_frequencies(network), network.scores.loss
-    blocks = _logit_blocks(network, predicted)
+    """Find the frequencies that are large in the output and whose removal doubles the loss."""
+    large, loss = output_spectrum(network).standing_out(), network.scores.loss
+    blocks = _logit_blocks(network, large)
     # A loss moves by at most twice the largest change to a logit. Where the loss is already high,
     # that rules out most frequencies without filtering anything.
-    highest_losses = loss + 2 * blocks.largest_values()
-    confirmed = tuple(
-        k
-        for row, (k, highest) in enumerate(zip(predicted, highest_losses.tolist(), strict=True))
-        if _is_needed(loss, highest)
-        and _is_needed(loss, _without(network, blocks.take([row])).loss)
-    )
-    return _unless_vacuous(network, confirmed)
+    highest_losses = (loss + 2 * blocks.largest_values()).tolist()
+
+    def is_needed(frequency: int) -> bool:
+        row = large.index(frequency)
+        possible = _is_needed(loss, highest_losses[row])
+        return possible and _is_needed(loss, _without(network, blocks.take([row])).loss)
+
+    return _key_among(network, large, is_needed)
+
+
+def _key_among(
+    network: Network, large: tuple[int, ...], is_needed: Callable[[int], bool]
+) -> tuple[int, ...]:
+    """Apply the rule for key frequencies: the output predicts them, and removal confirms them."""
+    # On a tiny table one block is so much of any grid that mere memorising needs it too.
+    if len(network.task.basis.frequencies) <= 3 and not network.grokked:
+        return ()
+    return tuple(filter(is_needed, large))
 
 
 @takes_network
 def remove_frequencies(network: Network, frequencies: Integers) -> Scores:
+    """Score the logits without the blocks of these frequencies."""
     return _without(network, _logit_blocks(network, frequencies))
 
 
@@ -123,7 +215,10 @@ def remove_frequencies(network: Network, frequencies: Integers) -> Scores:
 def keep_frequencies(
     network: Network, frequencies: Integers, drop_constant: bool = False
 ) -> Scores:
-    """The paper drops the constant too, which makes some accurate networks look broken."""
+    """Score the logits with only the blocks of these frequencies, and each answer's mean.
+
+    The paper drops that constant too, which makes some accurate networks look broken.
+    """
     constant = None if drop_constant else network.mean_logits
     return score_sum(network, _logit_blocks(network, frequencies), constant=constant)
 
@@ -136,7 +231,7 @@ def restrict(network: Network, frequencies: Integers) -> Scores:
 
 
 def answer_blocks(network: Network, frequencies: Integers) -> Blocks:
-    """The part of the logits that varies as cos w(a + b) and sin w(a + b)."""
+    """Return the part of the logits that varies as cos w(a + b) and sin w(a + b)."""
     blocks, turn = _logit_blocks(network, frequencies), network.task.turn
     directions = blocks.waves.new_zeros(2, 3, 3)
     directions[0, COS, COS], directions[0, SIN, SIN] = 1, -turn
@@ -146,57 +241,6 @@ def answer_blocks(network: Network, frequencies: Integers) -> Blocks:
     directions /= directions.norm(dim=(2, 3), keepdim=True).clamp_min(1 / math.sqrt(2))
     kept = torch.einsum("kdij,kdmn,kmnc->kijc", directions, directions, blocks.coefficients)
     return Blocks(blocks.waves, kept)
-
-
-def random_control(
-    network: Network, frequencies: Integers, seed: int = 0
-) -> tuple[Performance, ...] | None:
-    """Remove as many other frequencies, drawn at random. None where there are too few to draw."""
-    blocks, draws = _control_draws(network, frequencies, seed)
-    return tuple(_without_each(network, blocks, draws)) or None
-
-
-def control_accuracies(network: Network, frequencies: Integers, seed: int = 0) -> list[float]:
-    """Return the accuracies of `random_control`, in no set order, or none where it has none.
-
-    It is quicker, because a draw too small to overturn the closest answer needs no filtering.
-    """
-    blocks, draws = _control_draws(network, frequencies, seed)
-    largest, margin = blocks.largest_values().tolist(), -network.scores.odds_against.max().item()
-    doubtful = [rows for rows in draws if 2 * sum(largest[row] for row in rows) >= margin]
-    accuracies = [result.accuracy for result in _without_each(network, blocks, doubtful)]
-    return accuracies + [1.0] * (len(draws) - len(doubtful))
-
-
-def with_others(
-    apply: Callable[[Network, Integers], Scores],
-    network: Network,
-    frequencies: Integers,
-    seed: int = 0,
-    draws: int = KEEP_DRAWS,
-) -> tuple[Performance, ...] | None:
-    """Apply a filter to as many other frequencies, drawn at random. None where too few are left."""
-    others, drawn = _draw_others(network, frequencies, seed, draws)
-    results = {rows: apply(network, [others[row] for row in rows]) for rows in set(drawn)}
-    return tuple(results[rows].performance for rows in drawn) or None
-
-
-def _control_draws(
-    network: Network, frequencies: Integers, seed: int
-) -> tuple[Blocks, list[tuple[int, ...]]]:
-    others, draws = _draw_others(network, frequencies, seed, CONTROL_DRAWS)
-    return _logit_blocks(network, others), draws
-
-
-def _draw_others(
-    network: Network, frequencies: Integers, seed: int, draws: int
-) -> tuple[list[int], list[tuple[int, ...]]]:
-    """Return the other frequencies, and each draw as places in that list."""
-    chosen, draw = network.task.basis.checked(frequencies), random.Random(random_seed(seed)).sample
-    others = [k for k in network.task.basis.frequencies if k not in chosen]
-    if not 0 < len(chosen) <= len(others):
-        return [], []
-    return others, [tuple(sorted(draw(range(len(others)), len(chosen)))) for _ in range(draws)]
 
 
 def score_sum(
@@ -247,9 +291,3 @@ def _without_each(
 
 def _is_needed(loss: float, loss_without: float) -> bool:
     return loss_without > 0 and loss_without >= NEEDED_FACTOR * loss
-
-
-def _unless_vacuous(network: Network, confirmed: tuple[int, ...]) -> tuple[int, ...]:
-    """On a tiny table one block is so much of any grid that mere memorising needs it too."""
-    tiny = len(network.task.basis.frequencies) <= 3
-    return () if tiny and not network.grokked else confirmed

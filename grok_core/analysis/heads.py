@@ -11,14 +11,16 @@ from dataclasses import dataclass
 from torch import Tensor
 
 from grok_core.analysis.spectra import Spectrum
-from grok_core.models.folding import attention, fold
-from grok_core.models.network import Network, on_every_input, takes_network
+from grok_core.errors import if_available
+from grok_core.models.model import Site
+from grok_core.models.network import Network, site_grid, takes_network
+from grok_core.result import Result
 
 _STEADY = 1e-4  # attention that varies less than this has no shape to fit
 
 
 @dataclass(frozen=True)
-class HeadFit:
+class HeadFit(Result):
     frequency: int  # the one that fits best
     alpha: float
     beta: float
@@ -26,36 +28,32 @@ class HeadFit:
 
 
 @dataclass(frozen=True, eq=False)
-class Head:
-    to_a: Tensor  # [a, b]: the attention from `=` to a
-    shares: tuple[float, float, float]  # the mean attention to a, b and `=`
+class Head(Result):
+    """One head's attention from the position of the answer."""
+
+    to_a: Tensor  # [a, b]
+    shares: tuple[float, float, float]  # the mean attention to a, to b and to the rest
     fit: HeadFit | None  # None where the attention is constant
-    scores: Spectrum  # of the score that it gives a number
-    values: Spectrum  # of what a number's value adds to the neurons
-
-
-def attention_patterns(network: Network) -> Tensor:
-    """[a, b, position, head]"""
-    flat = on_every_input(
-        network.weights, lambda *batch: attention(*batch).transpose(0, 1).flatten(1)
-    )
-    return flat.unflatten(-1, (3, -1))
+    # These two need the paper's architecture.
+    scores: Spectrum | None  # of the score that it gives a number
+    values: Spectrum | None  # of what a number's value adds to the neurons
 
 
 @takes_network
-def attention_heads(network: Network) -> tuple[Head, ...]:
-    basis, folded, patterns = network.task.basis, fold(network.weights), attention_patterns(network)
-    scores = folded.query_by_W_K @ network.weights.embeddings.T
-    values = folded.values[..., : network.task.p].mT @ folded.values_to_neurons
+def attention_heads(network: Network, layer: int | None = None) -> tuple[Head, ...]:
+    """Describe each head of a layer, by default the last that has any."""
+    basis, layer = network.task.basis, network.model.layer_with("heads", layer)
+    patterns = site_grid(network, Site("attention", layer))
+    tables = if_available(network.model.head_tables, layer)
     return tuple(
         Head(
             to_a=pattern[..., 0],
             shares=tuple(pattern.mean((0, 1)).tolist()),
             fit=_fit(network, pattern[..., 0]),
-            scores=Spectrum.of(basis, score[:, None]),
-            values=Spectrum.of(basis, value),
+            scores=Spectrum.of(basis, tables[0][head, :, None]) if tables else None,
+            values=Spectrum.of(basis, tables[1][head]) if tables else None,
         )
-        for pattern, score, value in zip(patterns.unbind(-1), scores, values, strict=True)
+        for head, pattern in enumerate(patterns.unbind(2))
     )
 
 

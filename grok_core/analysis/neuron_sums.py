@@ -10,8 +10,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from grok_core.models.folding import fold
-from grok_core.models.weights import Weights
 from grok_core.tasks.fourier import CONSTANT, COS, SIN, Blocks
 from grok_core.tasks.task import Task
 
@@ -36,16 +34,17 @@ class GridLines:
 
 
 class NeuronSums:
-    def __init__(self, task: Task, weights: Weights) -> None:
-        self._task = task
-        # Decay leaves some neurons so faint that their squares would vanish in float32.
-        tables = fold(weights).tables
-        sizes = tables.to_neurons.abs().amax(0) + tables.neuron_bias.abs()
-        self._scale = 1 / sizes.clamp_min(1e-30)
-        self._sums = sizes.new_zeros(4 * task.p, len(weights.W_in))
-        self._squares = torch.zeros(len(weights.W_in), dtype=torch.float64)
+    """Running sums over one layer's neurons."""
+
+    def __init__(self, task: Task, neurons: int) -> None:
+        self._task, self._scale = task, 0.0
+        self._sums = torch.zeros(4 * task.p, neurons, dtype=torch.float32)
+        self._squares = torch.zeros(neurons, dtype=torch.float64)
 
     def add(self, lines: GridLines, neurons: Tensor) -> None:
+        """Add a batch [input, neuron]."""
+        # Decay leaves some neurons so faint that their squares would vanish in float32.
+        self._scale = self._scale or 1e11 / max(1, *(abs(end.item()) for end in neurons.aminmax()))
         self._sums = self._sums + F.embedding_bag(lines.inputs, neurons, lines.starts, mode="sum")
         parts = zip(neurons.split(_ROWS_IN_CACHE), lines.counted.split(_ROWS_IN_CACHE), strict=True)
         for rows, counted in parts:
@@ -54,7 +53,7 @@ class NeuronSums:
     # The rest holds once every input has been added.
 
     def best_frequencies(self) -> tuple[Tensor, Tensor, Tensor]:
-        """[neuron]: the frequency, the share of the variance in its block, and if there is any."""
+        """Return each neuron's frequency, that block's share of its variance, and if it varies."""
         order = len(self._task.cycle)
         sums = self._sums * self._scale
         power = self._waves_along_lines(sums, self._task.basis.waves).square_().sum(2) / order
@@ -66,7 +65,7 @@ class NeuronSums:
         return rows + 1, (best / variance).where(alive, 0).clamp_max(1).float(), alive
 
     def cluster_sizes(self) -> Tensor:
-        """[frequency - 1]"""
+        """Count the neurons in each frequency's cluster."""
         best, explained, _ = self.best_frequencies()
         rows = best[explained > CLUSTER_THRESHOLD] - 1
         return rows.bincount(minlength=len(self._task.basis.frequencies))

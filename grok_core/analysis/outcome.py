@@ -3,22 +3,18 @@
 from dataclasses import dataclass
 
 from grok_core.analysis.chance import guessing_on_cycle
-from grok_core.analysis.clock_or_pizza import ClockOrPizza, clock_or_pizza
-from grok_core.analysis.clusters import neuron_clusters
-from grok_core.analysis.filters import (
-    control_accuracies,
-    key_frequencies,
-    remove_frequencies,
-    restrict,
-    with_others,
-)
-from grok_core.analysis.patching import patching
+from grok_core.analysis.clock_or_pizza import ClockOrPizza
+from grok_core.analysis.clusters import Clusters
+from grok_core.analysis.evidence import Evidence
+from grok_core.analysis.filters import restrict
+from grok_core.analysis.patching import Patching
 from grok_core.models.network import Network, takes_network
+from grok_core.result import Result
 
 
 @dataclass(frozen=True)
-class Outcome:
-    """What needs key frequencies is None without them."""
+class Outcome(Result):
+    """A figure is None without key frequencies, or where the model cannot give it."""
 
     key_frequencies: tuple[int, ...]
     accuracy_without_key: float | None
@@ -34,19 +30,21 @@ class Outcome:
 
 @takes_network
 def outcome(network: Network, seed: int = 0) -> Outcome:
-    key, clusters = key_frequencies(network), neuron_clusters(network)
-    living = int(clusters.alive.sum())
-    patched = patching(network, key, seed=seed, per_frequency=False) if key else None
-    others = with_others(restrict, network, key, seed) or ()
+    """Run each causal test on the key frequencies, and keep one figure of it."""
+    evidence = Evidence(network, seed)
+    clusters, key = evidence.clusters, evidence.key
+    tests, patched = evidence.tests(key), evidence.patching(key) if key else None
+    recoveries = (patched.key, patched.complement) if isinstance(patched, Patching) else (None,) * 2
+    others = tests.control(restrict) or ()
     return Outcome(
         key_frequencies=key,
-        accuracy_without_key=remove_frequencies(network, key).accuracy if key else None,
-        worst_control_accuracy=min(control_accuracies(network, key, seed), default=None),
-        restricted_accuracy=restrict(network, key).accuracy if key else None,
+        accuracy_without_key=tests.removed.accuracy if key else None,
+        worst_control_accuracy=min(tests.removal_accuracies, default=None),
+        restricted_accuracy=tests.restricted.accuracy if key else None,
         best_restricted_control_accuracy=max((draw.accuracy for draw in others), default=None),
         chance_accuracy=guessing_on_cycle(network).accuracy,
-        clustered_share=int(clusters.clustered.sum()) / living if living else None,
-        key_recovery=patched.key.mean if patched and patched.key else None,
-        complement_recovery=patched.complement.mean if patched and patched.complement else None,
-        style=clock_or_pizza(network, seed),
+        clustered_share=clusters.clustered_share if isinstance(clusters, Clusters) else None,
+        key_recovery=recoveries[0].mean if recoveries[0] else None,
+        complement_recovery=recoveries[1].mean if recoveries[1] else None,
+        style=evidence.style,
     )

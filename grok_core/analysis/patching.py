@@ -14,11 +14,13 @@ from typing import Literal, get_args
 
 import torch
 from torch import Tensor
+lazy import pandas as pd
 
 from grok_core.arguments import Integers, one_of, seeded_generator
 from grok_core.errors import GrokError
-from grok_core.models.folding import forward
+from grok_core.models.model import Interventions
 from grok_core.models.network import Network, takes_network
+from grok_core.result import Result, frame
 from grok_core.subspace import project_in_turn, random_like, span
 
 Operand = Literal["a", "b"]
@@ -35,7 +37,7 @@ Projection = Callable[[Tensor], Tensor]  # [triple, d_model] to the same
 
 
 @dataclass(frozen=True)
-class Recovery:
+class Recovery(Result):
     """The mean over triples with its 95 % bootstrap interval."""
 
     mean: float
@@ -44,7 +46,9 @@ class Recovery:
 
 
 @dataclass(frozen=True)
-class Patching:
+class Patching(Result):
+    """Mean recoveries for the key subspace, its controls and each frequency."""
+
     frequencies: tuple[int, ...]
     rank: int  # of the key subspace, and of each random one
     triples: int
@@ -55,14 +59,31 @@ class Patching:
     per_frequency: dict[int, Recovery | None]
     per_frequency_control: Recovery | None  # random subspaces of one frequency's rank
 
+    def to_frame(self) -> pd.DataFrame:
+        """Make a table with a row for each subspace that is swapped."""
+        named = {
+            **{name: getattr(self, name) for name in get_args(Subspace)},
+            **{f"frequency {k}": each for k, each in self.per_frequency.items()},
+            "random, as one frequency": self.per_frequency_control,
+        }
+        rows = [{"subspace": name, **vars(each)} for name, each in named.items() if each]
+        return frame(rows, "subspace" if rows else None)
+
 
 @dataclass(frozen=True, eq=False)
-class Patch:
+class Patch(Result):
+    """The answer to one input, before and after a patch."""
+
     old_answer: int
     new_answer: int
     before: Tensor  # [answer]: probabilities
     after: Tensor
     recovery: float | None
+
+    def to_frame(self) -> pd.DataFrame:
+        """Make a table with each answer's probabilities."""
+        columns = {"answer": range(len(self.before)), "before": self.before, "after": self.after}
+        return frame(columns, "answer")
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,15 +106,11 @@ class _Triples:
         return self.with_operand(self.replacements)
 
     def patched_logits(self, project: Projection) -> Tensor:
-        weights = self.network.weights
-        own, other = (
-            weights.embeddings[self.pairs[self.position]],
-            weights.embeddings[self.replacements],
-        )
-        # The patched vectors get rows of their own, so an equal number at the other position stays.
-        embeddings = torch.cat([weights.embeddings, own + project(other - own)])
-        a, b = self.with_operand(weights.p + torch.arange(len(own)))
-        return forward(weights, a, b, embeddings).logits[:, : weights.p]
+        model = self.network.model
+        table = model.embeddings(self.position)
+        shift = project(table[self.replacements] - table[self.pairs[self.position]])
+        shifts = (None, shift) if self.position else (shift, None)
+        return model.logits(*self.old, Interventions(shifts))
 
     def recoveries(self, patched_logits: Tensor) -> Tensor:
         """[triple], NaN where undefined."""
@@ -107,12 +124,13 @@ class _Triples:
         return ((after - before) / gap).where(gap.abs() >= SMALLEST_GAP, torch.nan)
 
 
-def key_subspace(network: Network, frequencies: Integers) -> Tensor:
-    """An orthonormal basis: [rank, d_model]."""
+def key_subspace(network: Network, frequencies: Integers, position: int = 0) -> Tensor:
+    """Return an orthonormal basis [rank, d_model] of these waves in one operand's embeddings."""
+    embeddings = network.model.embeddings(position)
     waves = network.task.basis.waves_of(frequencies)[:, 1:].flatten(0, 1)
     if len(waves) == 0:
         raise GrokError("Patching needs at least one frequency.")
-    return span(waves @ network.weights.embeddings)
+    return span(waves @ embeddings)
 
 
 @takes_network
@@ -123,12 +141,31 @@ def patching(
     seed: int = 0,
     per_frequency: bool = True,
 ) -> Patching:
-    """Mean recovery over random triples, for the key subspace, its controls and each frequency."""
-    chosen = network.task.basis.checked(frequencies)
-    generator = seeded_generator(seed)
-    cycle, position = torch.tensor(network.task.cycle), _position(operand)
-    places = torch.randint(len(cycle), (2, TRIPLES), generator=generator)
-    shifts = torch.randint(1, len(cycle), (TRIPLES,), generator=generator)
+    """Measure recovery on random triples, for the key subspace, its controls and each frequency."""
+    chosen, position = network.task.basis.checked(frequencies), _position(operand)
+    return patch_triples(network, chosen, position, seed, per_frequency, TRIPLES)
+
+
+def patching_key(frequencies: tuple[int, ...], position: int) -> str:
+    """Name a patching among a model's stored results."""
+    return f"patching {position} {list(frequencies)}"
+
+
+def patch_triples(
+    network: Network,
+    chosen: tuple[int, ...],
+    position: int,
+    seed: int,
+    per_frequency: bool,
+    triple_count: int,
+) -> Patching:
+    """Do the work of `patching` on this many triples."""
+    if stored := network.model.stored_results.get(patching_key(chosen, position)):
+        return stored
+    basis = key_subspace(network, chosen, position)
+    generator, cycle = seeded_generator(seed), torch.tensor(network.task.cycle)
+    places = torch.randint(len(cycle), (2, triple_count), generator=generator)
+    shifts = torch.randint(1, len(cycle), (triple_count,), generator=generator)
     replacements = cycle[(places[position] + shifts) % len(cycle)]
     triples = _Triples(network, cycle[places], replacements, position)
 
@@ -147,13 +184,12 @@ def patching(
         low, high = (times_drawn @ values / count).quantile(values.new_tensor([0.025, 0.975]))
         return Recovery(values.mean().item(), low.item(), high.item())
 
-    basis = key_subspace(network, chosen)
-    each = {k: key_subspace(network, [k]) for k in chosen if per_frequency}
+    each = {k: key_subspace(network, [k], position) for k in chosen if per_frequency}
     return Patching(
         frequencies=chosen,
         rank=len(basis),
-        triples=TRIPLES,
-        undefined=TRIPLES - count,
+        triples=triple_count,
+        undefined=triple_count - count,
         key=recovery(basis),
         complement=recovery(basis, "complement"),
         random=recovery(basis, "random"),
@@ -182,7 +218,7 @@ def patch(
         raise GrokError(f"{operand}′ must differ from {operand}, or there is nothing to swap.")
     triples = _Triples(network, torch.tensor([[a], [b]]), torch.tensor([replacement]), position)
     generator = seeded_generator(seed)
-    project = _projection(key_subspace(network, frequencies), subspace, 1, generator)
+    project = _projection(key_subspace(network, frequencies, position), subspace, 1, generator)
     logits = triples.patched_logits(project)
     recovery = triples.recoveries(logits)
     return Patch(

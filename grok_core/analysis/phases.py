@@ -8,7 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from grok_core.errors import GrokError
+from grok_core.errors import NotAvailable
+from grok_core.result import Result
 from grok_core.runs.run import Run, takes_run
 
 _PAPER_GROK_STEP = 10_000
@@ -18,7 +19,7 @@ _CLEANED_SHARE = 0.95
 
 
 @dataclass(frozen=True)
-class Phases:
+class Phases(Result):
     """The step at which each ends, or None if it has not."""
 
     memorisation: int | None = None
@@ -28,9 +29,10 @@ class Phases:
 
 @takes_run
 def phases(run: Run) -> Phases:
-    if run.record is None:
-        raise GrokError(f"Phases are found from training curves, and {run.name} has none.")
-    memorised, grokked = run.record.memorised_step, run.record.grok_step
+    """Find the steps at which memorisation, circuit formation and clean-up end."""
+    if run.milestones is None:
+        raise NotAvailable(f"Phases are found from training curves, and {run.name} has none.")
+    memorised, grokked = run.milestones.memorised_step, run.milestones.grok_step
     if memorised is None:
         return Phases()
     steps, train, test, norms = (

@@ -6,42 +6,51 @@ loss* takes just those away and scores the training pairs. It rises as memorisin
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
+from typing import Any
 
 import torch
 from torch import Tensor
+lazy import pandas as pd
 
+from grok_core.analysis.clusters import neuron_clusters
 from grok_core.analysis.filters import answer_blocks, key_frequencies, restrict
 from grok_core.analysis.neuron_sums import GridLines, NeuronSums
-from grok_core.analysis.spectra import embedding_spectrum, neuron_logit_spectrum
+from grok_core.analysis.spectra import embedding_spectrum, last_read_out, output_spectrum
 from grok_core.arguments import Integers, listed, pair_mask
 from grok_core.devices import tuned_cpu
-from grok_core.errors import GrokError
-from grok_core.models.folded_gradient import FullBatchGradient
-from grok_core.models.folding import BATCH_SIZE, Activations
+from grok_core.errors import GrokError, if_available
+from grok_core.models.model import BATCH_SIZE, LOGITS, Activations, Site
 from grok_core.models.network import Network, takes_network
-from grok_core.models.weights import Weights
+from grok_core.result import Result, frame
 from grok_core.runs.run import Run, takes_run
 from grok_core.tasks.loss import score_in_place
 
+type _Row = dict[str, Any]
+
 
 @dataclass(frozen=True, eq=False)
-class ProgressMeasures:
-    """Every tensor starts with [step]. One is None if it lacks key frequencies or a split."""
+class ProgressMeasures(Result):
+    """Every tensor starts with [step]. One is None if the run lacks what it needs."""
 
     steps: tuple[int, ...]
     frequencies: tuple[int, ...]  # the key frequencies that the run ends with
     restricted_loss: Tensor | None
     excluded_loss: Tensor | None
     excluded_by_frequency: Tensor | None  # [step, key frequency]
-    gini_W_E: Tensor
-    gini_W_L: Tensor
-    squared_weights: Tensor
-    embedding_spectra: Tensor  # [step, frequency - 1]
-    readout_spectra: Tensor
-    cluster_sizes: Tensor  # [step, frequency - 1]
+    gini_W_E: Tensor | None
+    gini_W_L: Tensor | None
+    squared_weights: Tensor | None
+    embedding_spectra: Tensor | None  # [step, frequency - 1]
+    readout_spectra: Tensor  # of the logits, where there is no read-out
+    cluster_sizes: Tensor | None  # [step, frequency - 1], in the last layer
     train_gradient_norm: Tensor | None
     test_gradient_norm: Tensor | None
     gradient_cosine: Tensor | None  # NaN where either gradient is zero
+
+    def to_frame(self) -> pd.DataFrame:
+        """Make a table with a row for each step, of the measures that are one number."""
+        columns = {name: v for name, v in vars(self).items() if getattr(v, "ndim", 0) == 1}
+        return frame({"step": self.steps, **columns}, "step")
 
 
 @takes_run
@@ -50,33 +59,55 @@ def progress_measures(
     steps: Integers | None = None,
     on_progress: Callable[[float], None] = lambda _: None,
 ) -> ProgressMeasures:
-    """At each of `steps`, by default at every checkpoint."""
+    """Measure the growth of the circuit at each of `steps`, by default at every checkpoint."""
     chosen = [] if steps is None else listed(steps)
     steps = tuple(map(run.checked_step, chosen)) or run.steps
-    seen, last = run.training_pairs, run.at()
-    key, rows = key_frequencies(last), []
-    sets = [torch.ones_like(run.task.on_cycle)] if seen is None else [seen, ~seen]
-    passes = [_Pass(last, pairs) for pairs in sets]
-    logits = last.logits  # each step overwrites them, since fresh memory is slow at this size
+    last = run.at()
+    key, passes, rows = key_frequencies(last), if_available(_GradientPasses, last), []
     with tuned_cpu():
         for step in steps:
-            rows.append(_measured(run.at(step), key, seen, passes, logits))
+            network = run.at(step)
+            row = passes.measure(network) if passes else _cluster_sizes(network)
+            row["embedding_spectra"] = (
+                found := if_available(embedding_spectrum, network)
+            ) and found.norms
+            row["readout_spectra"] = output_spectrum(network).norms
+            rows.append(row | progress_of(network, key))
             on_progress(len(rows) / len(steps))
-    names = (field.name for field in fields(ProgressMeasures)[2:])
-    columns = (
-        torch.stack([row[name] for row in rows]) if name in rows[0] else None for name in names
-    )
+    columns = (_column(rows, field.name) for field in fields(ProgressMeasures)[2:])
     return ProgressMeasures(steps, key, *columns)  # type: ignore[arg-type]
 
 
+def progress_of(network: Network, key: tuple[int, ...]) -> _Row:
+    """Compute the progress measures of one network that need no pass of their own."""
+    row: _Row = dict(zip(("gini_W_E", "gini_W_L"), gini(network), strict=True))
+    row["squared_weights"] = if_available(network.model.squared_weights)
+    if key:
+        row["restricted_loss"] = restrict(network, key).loss
+    if key and network.training_pairs is not None:
+        excluded = excluded_losses(network, key, network.training_pairs)
+        row["excluded_loss"], row["excluded_by_frequency"] = excluded[0].item(), excluded[1:]
+    return row
+
+
+def _column(rows: Sequence[_Row], name: str) -> Tensor | None:
+    """Stack one measure. It is NaN at a step that lacks it, such as one whose weights are zero."""
+    values = [row.get(name) for row in rows]
+    known = [torch.as_tensor(value, dtype=torch.float32) for value in values if value is not None]
+    if not known:
+        return None
+    missing, remaining = torch.full_like(known[0], torch.nan), iter(known)
+    return torch.stack([missing if value is None else next(remaining) for value in values])
+
+
 def spread_steps(run: Run, most: int) -> list[int]:
-    """Checkpoints from the first to the last, evenly by their place in the run."""
+    """Choose checkpoints from the first to the last, evenly by their place in the run."""
     return sorted({run.steps[round(n * (len(run.steps) - 1) / (most - 1))] for n in range(most)})
 
 
 @takes_network
 def excluded_losses(network: Network, frequencies: Integers, pairs: Tensor) -> Tensor:
-    """On the `pairs` [a, b]: without the answer's waves at all the frequencies, then at each."""
+    """Score the `pairs` without the answer's waves at all these frequencies, and then at each."""
     blocks = answer_blocks(network, frequencies)
     pairs = pair_mask("The pairs", pairs, network.task.p)
     if not pairs.any():
@@ -94,69 +125,64 @@ def excluded_losses(network: Network, frequencies: Integers, pairs: Tensor) -> T
 
 
 @takes_network
-def gini(network: Network) -> tuple[float, float]:
-    """Of the Fourier norms of W_E and of W_L. It is 0 for an even spread, near 1 for a spike."""
+def gini(network: Network) -> tuple[float | None, float | None]:
+    """Return the Gini coefficients of the Fourier norms of W_E and of W_L, or None without one.
+
+    It is 0 for an even spread, and near 1 for a spike.
+    """
     basis = network.task.basis
     waves = torch.cat([basis.constant[None], *basis.waves[:, 1:]])[: len(network.task.cycle)]
-    found = []
-    for values in (network.weights.embeddings, network.weights.W_L):
+
+    def of(values: Tensor | None) -> float | None:
+        if values is None:
+            return None
         norms = (waves @ values).double().norm(dim=1).sort().values
         ranks = 2 * torch.arange(len(norms)) + 1 - len(norms)
-        found.append(float((ranks * norms).sum() / (len(norms) * norms.sum()).clamp_min(1e-300)))
-    return found[0], found[1]
+        return float((ranks * norms).sum() / (len(norms) * norms.sum()).clamp_min(1e-300))
+
+    return of(if_available(network.model.embeddings)), of(if_available(last_read_out, network))
 
 
-class _Pass:
-    """Forwards and backwards over one set of pairs. Other measures read it on the way."""
-
-    def __init__(self, network: Network, pairs: Tensor) -> None:
-        a, b = pairs.nonzero().T
-        self._gradient = FullBatchGradient(network.weights, a, b, network.task.answers[a, b])
-        self._lines = [GridLines(network.task, *batch) for batch in self._gradient.batch_inputs]
-        self._cells = [a * len(pairs) + b for a, b in self._gradient.batch_inputs]
-        self._out = Weights(
-            **{n: torch.zeros_like(w) for n, w in network.weights.tensors().items()}
-        )
-
-    def gradient(self, weights: Weights, logits: Tensor, sums: NeuronSums) -> Tensor:
-        def watch(batch: int, seen: Activations) -> None:
-            logits.flatten(0, 1).index_copy_(0, self._cells[batch], seen.logits[:, : weights.p])
-            sums.add(self._lines[batch], seen.neurons)
-
-        self._gradient(weights, self._out, watch)
-        return _flat(self._out)
+def _cluster_sizes(network: Network) -> _Row:
+    if (clusters := if_available(neuron_clusters, network)) is None:
+        return {}
+    return {"cluster_sizes": [clusters.sizes.get(k, 0) for k in network.task.basis.frequencies]}
 
 
-def _measured(
-    network: Network,
-    key: tuple[int, ...],
-    seen: Tensor | None,
-    passes: Sequence[_Pass],
-    logits: Tensor,
-) -> dict[str, Tensor]:
-    sums = NeuronSums(network.task, network.weights)
-    gradients = [each.gradient(network.weights, logits, sums) for each in passes]
-    network = network.with_logits(logits)
-    gini_W_E, gini_W_L = gini(network)
-    row = {
-        "gini_W_E": gini_W_E,
-        "gini_W_L": gini_W_L,
-        "squared_weights": _flat(network.weights).square().sum(),
-        "embedding_spectra": embedding_spectrum(network).norms,
-        "readout_spectra": neuron_logit_spectrum(network).norms,
-        "cluster_sizes": sums.cluster_sizes(),
-    }
-    if key:
-        row["restricted_loss"] = restrict(network, key).loss
-    if seen is not None:
-        train, test = gradients
-        row["train_gradient_norm"], row["test_gradient_norm"] = train.norm(), test.norm()
-        row["gradient_cosine"] = train @ test / (train.norm() * test.norm())
-    if key and seen is not None:
-        excluded = excluded_losses(network, key, seen)
-        row["excluded_loss"], row["excluded_by_frequency"] = excluded[0], excluded[1:]
-    return {name: torch.as_tensor(value, dtype=torch.float32) for name, value in row.items()}
+class _GradientPasses:
+    """Forwards and backwards over the training and the test pairs, for one step after another.
 
+    The logits and the clusters are read on the way.
+    """
 
-def _flat(weights: Weights) -> Tensor:
-    return torch.cat([tensor.flatten() for tensor in weights.tensors().values()]).double()
+    def __init__(self, last: Network) -> None:
+        task, seen = last.task, last.training_pairs
+        self._logits = last.logits  # each step overwrites them: fresh memory is slow at this size
+        self._passes = []
+        for pairs in [torch.ones_like(task.on_cycle)] if seen is None else [seen, ~seen]:
+            a, b = pairs.nonzero().T
+            gradient = last.model.loss_gradient(a, b, task.answers[a, b])
+            batches = [(a * task.p + b, GridLines(task, a, b)) for a, b in gradient.batch_inputs]
+            self._passes.append((gradient, batches))
+
+    def measure(self, network: Network) -> _Row:
+        """Give a network its logits, and return its cluster sizes and its gradients' measures."""
+        model, gradients = network.model, []
+        layer = if_available(model.layer_with, "neurons")
+        sums = None if layer is None else NeuronSums(network.task, model.layers[layer].neurons)
+        for gradient, batches in self._passes:
+
+            def watch(batch: int, seen: Activations, batches: Any = batches) -> None:
+                cells, lines = batches[batch]
+                self._logits.flatten(0, 1).index_copy_(0, cells, seen[LOGITS])
+                if sums and layer is not None:
+                    sums.add(lines, seen[Site("neurons", layer)])
+
+            gradients.append(gradient(model, watch))
+        network.keep_logits(self._logits)
+        row: _Row = {"cluster_sizes": sums and sums.cluster_sizes()}
+        if network.training_pairs is not None:
+            train, test = gradients
+            row["train_gradient_norm"], row["test_gradient_norm"] = train.norm(), test.norm()
+            row["gradient_cosine"] = train @ test / (train.norm() * test.norm())
+        return row

@@ -12,17 +12,20 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
+lazy import pandas as pd
 
 from grok_core.analysis.clusters import Clusters, takes_clusters
+from grok_core.analysis.spectra import last_read_out
 from grok_core.arguments import Integers
 from grok_core.errors import GrokError
 from grok_core.models.network import Network, neurons_along, takes_network
+from grok_core.result import Result, frame
 from grok_core.tasks.fourier import CONSTANT, COS, SIN
 from grok_core.tasks.task import Task
 
 
 @dataclass(frozen=True)
-class ReadOff:
+class ReadOff(Result):
     """How much of the variance along each of W_L's two vectors is the answer's own wave."""
 
     cos: float
@@ -30,7 +33,7 @@ class ReadOff:
 
 
 @dataclass(frozen=True, eq=False)
-class NeuronPhases:
+class NeuronPhases(Result):
     """The angle at which each clustered neuron peaks, in a, in b and in the answer it votes for."""
 
     neurons: Tensor
@@ -45,17 +48,22 @@ class NeuronPhases:
         """The mean cosine between the predicted and the answer's angle. Chance gives 0."""
         return (self.answer - self.predicted).cos().mean().item() if len(self.neurons) else None
 
+    def to_frame(self) -> pd.DataFrame:
+        """Make a table with a row for each clustered neuron."""
+        return frame(vars(self), "neurons")
+
 
 def readout_vectors(network: Network, frequencies: Integers) -> Tensor:
-    """[frequency, (cos, sin), d_mlp]"""
-    return network.task.basis.waves_of(frequencies)[:, COS:] @ network.weights.W_L
+    """Return W_L's vectors for these frequencies: [frequency, (cos, sin), neuron]."""
+    return network.task.basis.waves_of(frequencies)[:, COS:] @ last_read_out(network)
 
 
 @takes_network
 def read_off(network: Network, frequencies: Integers) -> dict[int, ReadOff]:
+    """Measure how much of the last neurons, along W_L's vectors, is the answer's own wave."""
     task, chosen = network.task, _some(network, frequencies)
     vectors = readout_vectors(network, chosen).flatten(0, 1)
-    along = neurons_along(network.weights, vectors)[task.on_cycle]
+    along = neurons_along(network, network.model.layer_with("neurons"), vectors)[task.on_cycle]
     waves = task.basis.waves_of(chosen)[:, COS:].flatten(0, 1)
     wanted = waves[:, _rule(task)[task.on_cycle]].T.double()
     along = along.double() - along.double().mean(0)
@@ -69,7 +77,7 @@ def read_off(network: Network, frequencies: Integers) -> dict[int, ReadOff]:
 
 @takes_network
 def logit_fit(network: Network, frequencies: Integers) -> float:
-    """The share of the logits' variance that a constant and each cos w(a + b − c) explain."""
+    """Return the share of the logits' variance that a constant and cos w(a + b − c) explain."""
     task, cycle = network.task, list(network.task.cycle)
     waves = task.basis.waves_of(_some(network, frequencies))[:, COS:].double()
     # Inputs with the same answer have the same regressors, so only their sum matters.
@@ -87,12 +95,14 @@ def logit_fit(network: Network, frequencies: Integers) -> float:
 @takes_network
 @takes_clusters
 def neuron_phases(network: Network, clusters: Clusters) -> NeuronPhases:
+    """Find the angles of each clustered neuron in a, in b and in the answer."""
+    W_L = network.model.read_out(clusters.layer)
     neurons = clusters.clustered.nonzero().flatten()
     frequencies = clusters.best_frequency[neurons]
-    own = clusters.idealised.coefficients.sum(0)[..., neurons]  # zero in all blocks but its own
+    own = clusters.coefficients[..., neurons]
     a = torch.atan2(own[SIN, CONSTANT], own[COS, CONSTANT])
     b = torch.atan2(own[CONSTANT, SIN], own[CONSTANT, COS])
-    cos, sin = network.task.basis.transform(network.weights.W_L)[frequencies - 1, :, neurons].T
+    cos, sin = network.task.basis.transform(W_L)[frequencies - 1, :, neurons].T
     angles = a, b, a + network.task.turn * b, torch.atan2(sin, cos)
     return NeuronPhases(neurons, frequencies, *(angle % (2 * torch.pi) for angle in angles))
 

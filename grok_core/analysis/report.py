@@ -1,65 +1,43 @@
 """Every measure of one checkpoint, as plain JSON values. The command line's docs list them."""
 
-from dataclasses import asdict, dataclass
-from functools import cached_property
+from dataclasses import asdict
 from statistics import median
 from typing import Any
 
-from grok_core.analysis.clusters import Clusters, cluster_ablation, neuron_clusters
-from grok_core.analysis.filters import KeyFilters, filter_controls, keep_frequencies, key_filters
+from grok_core.analysis.cluster_ablation import ClusterAblation, cluster_ablation
+from grok_core.analysis.clusters import Clusters, neuron_clusters
+from grok_core.analysis.evidence import Evidence
+from grok_core.analysis.filters import keep_frequencies
 from grok_core.analysis.patching import Patching, patching
 from grok_core.analysis.verdict import Verdict, judge
-from grok_core.models.network import Network, takes_network
+from grok_core.errors import NotAvailable, attempt
 from grok_core.runs.run import Run, takes_run
 from grok_core.tasks.loss import Performance
 
 
-@dataclass(frozen=True, eq=False)
-class Evidence:
-    """The analyses of one checkpoint that every form of the report draws on."""
-
-    step: int
-    network: Network
-    filters: KeyFilters
-    clusters: Clusters
-    patching: Patching | None  # of the needed frequencies
-    seed: int = 0
-
-    @classmethod
-    def of(cls, network: Network, step: int = 0, seed: int = 0) -> Evidence:
-        filters = key_filters(network)
-        needed = filters.needed_frequencies
-        patched = patching(network, needed, seed=seed, per_frequency=False) if needed else None
-        return cls(step, network, filters, neuron_clusters(network), patched, seed)
-
-    @cached_property
-    def verdict(self) -> Verdict:
-        return judge(self.network, self.filters, self.clusters, self.patching, self.seed)
-
-
-@takes_network
-def verdict(network: Network, seed: int = 0) -> Verdict:
-    """Test whether a network generalises by means of waves."""
-    return Evidence.of(network, seed=seed).verdict
-
-
 @takes_run
-def report(run: Run, step: int | None = None, seed: int = 0) -> dict[str, Any]:
-    """Measure one checkpoint of a run, by default the last."""
-    return report_fields(run, Evidence.of(run.at(step), run.checked_step(step), seed))
+def report(
+    run: Run, step: int | None = None, seed: int = 0, layer: int | None = None
+) -> dict[str, Any]:
+    """Measure one checkpoint of a run, by default the last. `layer` is that of the clusters."""
+    evidence = Evidence(run.at(step), seed)
+    return report_fields(run, run.checked_step(step), evidence, judge(evidence), layer)
 
 
-def report_fields(run: Run, evidence: Evidence) -> dict[str, Any]:
-    network, filters, seen, found = (
-        evidence.network,
-        evidence.filters,
-        run.training_pairs,
-        evidence.verdict,
-    )
-    key = filters.key_frequencies
+def report_fields(
+    run: Run, step: int, evidence: Evidence, verdict: Verdict, layer: int | None = None
+) -> dict[str, Any]:
+    """Write the report of evidence that has been judged."""
+    network, filters, seen = evidence.network, evidence.filters, run.training_pairs
+    key, clusters = filters.key_frequencies, clusters_in_layer(evidence, layer)
+    ablation = None
+    if isinstance(clusters, Clusters):
+        ablation = attempt(cluster_ablation, network, clusters, evidence.seed)
+    patched = attempt(patching, network, key, seed=evidence.seed) if key else None
+    optional = {"clusters": clusters, "cluster_ablation": ablation, "patching": patched}
     return {
         "run": run.name,
-        "step": evidence.step,
+        "step": step,
         "p": run.task.p,
         "operation": run.task.operation,
         **asdict(filters.unfiltered),
@@ -69,27 +47,38 @@ def report_fields(run: Run, evidence: Evidence) -> dict[str, Any]:
         "key_frequencies": list(key),
         "weight_frequencies": list(filters.weight_frequencies),
         "needed_frequencies": list(filters.needed_frequencies),
-        "logit_filter": _logit_filter(network, filters, evidence.seed),
+        "logit_filter": _logit_filter(evidence),
         **_fields("restricted_loss", "restricted_accuracy", filters.restricted),
-        "clusters": _clusters(network, evidence.clusters, evidence.seed),
-        "patching": _patching(patching(network, key, seed=evidence.seed)) if key else None,
+        "clusters": _clusters(clusters, ablation) if isinstance(clusters, Clusters) else None,
+        "patching": _patching(patched) if isinstance(patched, Patching) else None,
         "verdict": {
-            "result": found.result,
-            "summary": found.summary,
-            "unexplained_frequencies": list(found.unexplained_frequencies),
-            "claims": [asdict(claim) for claim in found.claims],
+            "result": verdict.result,
+            "summary": verdict.summary,
+            "dense": verdict.dense,
+            "unexplained_frequencies": list(verdict.unexplained_frequencies),
+            "claims": [asdict(claim) for claim in verdict.claims],
         },
+        "layers": [asdict(each) for each in network.model.layers],
+        "not_available": {k: str(v) for k, v in optional.items() if isinstance(v, NotAvailable)},
         "notes": list(run.notes),
     }
+
+
+def clusters_in_layer(evidence: Evidence, layer: int | None) -> Clusters | NotAvailable:
+    """Return a layer's clusters, and reuse those of the last layer."""
+    last = evidence.clusters
+    if layer is None or (isinstance(last, Clusters) and last.layer == layer):
+        return last
+    return attempt(neuron_clusters, evidence.network, layer)
 
 
 def _fields(loss: str, accuracy: str, result: Performance | None) -> dict[str, float | None]:
     return {loss: result.loss if result else None, accuracy: result.accuracy if result else None}
 
 
-def _logit_filter(network: Network, filters: KeyFilters, seed: int) -> dict[str, Any]:
-    key = filters.key_frequencies
-    controls = filter_controls(network, key, seed)
+def _logit_filter(evidence: Evidence) -> dict[str, Any]:
+    network, filters, key = evidence.network, evidence.filters, evidence.key
+    controls = evidence.tests(key).controls
     bare = keep_frequencies(network, key, drop_constant=True).loss if key else None
     return {
         "remove_one": {str(k): result.loss for k, result in filters.remove_one.items()},
@@ -116,11 +105,20 @@ def _control(draws: tuple[Performance, ...] | None) -> dict[str, float] | None:
     }
 
 
-def _clusters(network: Network, clusters: Clusters, seed: int) -> dict[str, Any]:
-    ablation = cluster_ablation(network, clusters, seed)
-    return {
+def _clusters(clusters: Clusters, ablation: object) -> dict[str, Any]:
+    counts = {
+        "layer": clusters.layer,
         "clustered_neurons": int(clusters.clustered.sum()),
         "living_neurons": int(clusters.alive.sum()),
+        "sizes": {str(part): size for part, size in clusters.sizes.items()},
+    }
+    if not isinstance(ablation, ClusterAblation):
+        return counts | dict.fromkeys(
+            ["baseline", "baseline_accuracy", "without", "random_control"]
+        )
+    return {
+        **counts,
+        "idealised": ablation.idealised,
         **_fields("baseline", "baseline_accuracy", ablation.baseline),
         "without": {
             str(part): {"neurons": clusters.sizes[part], **asdict(result)}

@@ -10,10 +10,13 @@ from typing import Literal
 
 import torch
 from torch import Tensor
+lazy import pandas as pd
 
 from grok_core.arguments import Integers, real_tensor, whole_number, whole_numbers
-from grok_core.errors import GrokError
+from grok_core.errors import GrokError, if_available
 from grok_core.models.network import Network, takes_network
+from grok_core.products import linear
+from grok_core.result import Result, frame
 from grok_core.tasks.fourier import Basis
 
 # A frequency stands out when its norm is at least this share of the largest.
@@ -23,36 +26,46 @@ _ROUND = 0.9
 
 
 @dataclass(frozen=True, eq=False)
-class Spectrum:
+class Spectrum(Result):
+    """How much of each frequency something holds."""
+
     cos: Tensor  # [frequency - 1]: the norm of the cosine's coefficients
     sin: Tensor
 
     @classmethod
     def of(cls, basis: Basis, values: Tensor) -> Spectrum:
-        """Of [number, channel], with the norm taken over the channels."""
+        """Transform [number, channel], and take the norm over the channels."""
         return cls(*basis.transform(values).double().norm(dim=-1).T)
 
     @property
     def norms(self) -> Tensor:
+        """The norm of each frequency, with k at index k − 1."""
         return torch.hypot(self.cos, self.sin)
 
     def share(self, frequencies: Integers) -> float:
-        """How much of the power, the constant aside, lies at `frequencies`."""
+        """Return the share of the power, the constant aside, that lies at `frequencies`."""
         power = self.norms.square()
         chosen = set(whole_numbers("A frequency", frequencies, 1, len(power)))
         return _ratio(power[[k - 1 for k in chosen]].sum(), power.sum())
 
     def standing_out(self) -> tuple[int, ...]:
+        """List the frequencies with at least a quarter of the largest norm."""
         norms = self.norms
         large = (norms >= WEIGHT_THRESHOLD * norms.max()) & (norms > 0)
         return tuple((large.nonzero().flatten() + 1).tolist())
 
     def strongest(self) -> int:
+        """Return the frequency with the largest norm."""
         return int(self.norms.argmax()) + 1
+
+    def to_frame(self) -> pd.DataFrame:
+        """Make a table with a row for each frequency."""
+        columns = {"norm": self.norms, "cos": self.cos, "sin": self.sin}
+        return frame({"frequency": range(1, len(self.cos) + 1), **columns}, "frequency")
 
 
 @dataclass(frozen=True, eq=False)
-class Circle:
+class Circle(Result):
     """The numbers' embeddings, seen in the plane of one frequency's cosine and sine vectors."""
 
     frequency: int
@@ -76,29 +89,60 @@ class Circle:
             return "circle" if self.aspect >= 0.7 else "ellipse"
         return "ring" if self.beats_chance else "cloud"
 
+    def to_frame(self) -> pd.DataFrame:
+        """Make a table with a row for each number."""
+        cos, sin = self.points.T
+        return frame({"number": self.numbers, "cos": cos, "sin": sin}, "number")
+
 
 @takes_network
 def embedding_spectrum(network: Network) -> Spectrum:
-    return Spectrum.of(network.task.basis, network.weights.embeddings)
+    """Transform the embeddings of a over the numbers."""
+    return Spectrum.of(network.task.basis, network.model.embeddings())
 
 
 @takes_network
 def neuron_logit_spectrum(network: Network) -> Spectrum:
-    """The spectrum of W_L."""
-    return Spectrum.of(network.task.basis, network.weights.W_L)
-
-
-def weight_frequencies(network: Network) -> tuple[int, ...]:
-    """The frequencies that the weights predict will matter."""
-    return neuron_logit_spectrum(network).standing_out()
+    """Transform W_L, the map from the last neurons to the logits, over the answers."""
+    return Spectrum.of(network.task.basis, last_read_out(network))
 
 
 @takes_network
-def embedding_circle(network: Network, frequency: int) -> Circle:
+def output_spectrum(network: Network) -> Spectrum:
+    """Transform W_L over the answers, or the centred logits where a model has no read-out."""
+    if found := if_available(neuron_logit_spectrum, network):
+        return found
+    return logit_spectrum(network)
+
+
+def logit_spectrum(network: Network) -> Spectrum:
+    """Transform the centred logits over the answers. A norm is a root mean square over inputs."""
+    cycle, waves = list(network.task.cycle), network.task.basis.waves[:, 1:].flatten(0, 1)
+    power = torch.zeros(len(waves), dtype=torch.float64)
+    for rows in torch.tensor(cycle).split(32):
+        centred = (network.logits[rows[:, None], cycle] - network.mean_logits).flatten(0, 1)
+        power += linear(centred, waves).square_().sum(0)
+    return Spectrum(*(power.sqrt() / len(cycle)).view(-1, 2).T)
+
+
+def last_read_out(network: Network) -> Tensor:
+    """Return W_L of the last layer that has neurons."""
+    return network.model.read_out(network.model.layer_with("neurons"))
+
+
+def has_read_out(network: Network) -> bool:
+    """Say whether `output_spectrum` is that of W_L."""
+    return if_available(last_read_out, network) is not None
+
+
+@takes_network
+def embedding_circle(network: Network, frequency: int, operand: int = 0) -> Circle:
+    """Project the embeddings of a, or with 1 those of b, on one frequency's plane."""
+    operand = whole_number("The operand", operand, 0, 1)
     cycle = network.task.cycle
     frequency = whole_number("The frequency", frequency, 1, len(cycle) // 2)
     waves = network.task.basis.waves_of([frequency])[0, 1:, list(cycle)].double()
-    embeddings = network.weights.embeddings[list(cycle)].double()
+    embeddings = network.model.embeddings(operand)[list(cycle)].double()
     embeddings = embeddings - embeddings.mean(0)
     # The orthonormal pair nearest to the two vectors, which favours neither of them.
     left, sizes, right = torch.linalg.svd(waves @ embeddings, full_matrices=False)
@@ -112,7 +156,7 @@ def embedding_circle(network: Network, frequency: int) -> Circle:
 
 @takes_network
 def spectrum_2d(network: Network, grid: Tensor) -> Tensor:
-    """Shares of the variance of [a, b, channel], by [frequency of a, frequency of b], from 0."""
+    """Split the variance of [a, b, channel] into shares at [frequency of a, of b], from 0."""
     grid, p = torch.atleast_3d(real_tensor("The grid", grid)), network.task.p
     if grid.shape[:-1] != (p, p) or not grid.numel():
         raise GrokError(f"The grid must have the shape [{p}, {p}, channel], not {[*grid.shape]}.")
@@ -124,7 +168,7 @@ def spectrum_2d(network: Network, grid: Tensor) -> Tensor:
 
 
 def block_share(shares: Tensor, frequencies: tuple[int, ...]) -> float:
-    """How much of a `spectrum_2d` lies in the blocks of `frequencies`."""
+    """Return the share of a `spectrum_2d` that lies in the blocks of `frequencies`."""
     return float(sum(shares[k, k] + shares[k, 0] + shares[0, k] for k in frequencies))
 
 

@@ -1,4 +1,4 @@
-"""One input, followed through the network's own weights, frequency by frequency.
+"""One input, followed through the network's own activations, frequency by frequency.
 
 An angle is in turns, from 0 to 1. At frequency k, the number at place n of the cycle should stand
 at k·n / order turns.
@@ -11,37 +11,39 @@ from torch import Tensor
 
 from grok_core.analysis.readout import readout_vectors
 from grok_core.analysis.spectra import Circle, embedding_circle
-from grok_core.arguments import (
-    Integers,
-    listed,
-)
-from grok_core.errors import GrokError
-from grok_core.models.folding import forward
+from grok_core.arguments import Integers, listed
+from grok_core.errors import GrokError, if_available
+from grok_core.models.model import Site
 from grok_core.models.network import Network, takes_network
+from grok_core.result import Result
 from grok_core.tasks.fourier import COS
 
 
 @dataclass(frozen=True, eq=False)
-class Hands:
+class Hands(Result):
     """One frequency's clock."""
 
-    circle: Circle
-    a: Tensor  # [2]: where the embedding puts a in the circle's plane
-    b: Tensor
+    # These three are None without embeddings.
+    circle: Circle | None
+    a: Tensor | None  # [2]: where the embedding puts a in the circle's plane
+    b: Tensor | None
     neurons: Tensor  # [2]: the neurons along W_L's cosine and sine vectors
     wave: Tensor  # [answer]: what that adds to the logits
     expected: float  # the answer's angle
 
 
 @dataclass(frozen=True, eq=False)
-class Trace:
+class Trace(Result):
+    """One input on its way through a network."""
+
     answer: int
-    pattern: Tensor  # [head, position]: the attention from `=` to a, b and itself
+    pattern: Tensor | None  # [head, 3]: the last attention to a, to b and to the rest
     logits: Tensor  # [answer]
     hands: dict[int, Hands]
+    from_neurons: bool  # without a read-out, each hand's `neurons` are the logits' own waves
 
     def summed(self, frequencies: Integers) -> Tensor:
-        """[answer]: the logits that these frequencies alone give."""
+        """Return the logits that these frequencies alone give."""
         chosen = listed(frequencies)
         if missing := [k for k in chosen if k not in list(self.hands)]:
             raise GrokError(f"The frequency {missing[0]!r} was not traced.")
@@ -55,22 +57,47 @@ class Trace:
 
 
 def turns(point: Tensor) -> float:
+    """Return a point's angle."""
     return torch.atan2(point[1], point[0]).item() / (2 * torch.pi) % 1
 
 
 @takes_network
 def trace(network: Network, a: int, b: int, frequencies: Integers) -> Trace:
+    """Follow one input through the network, at each of these frequencies."""
     task = network.task
     a, b = task.checked_operand("a", a), task.checked_operand("b", b)
     chosen = task.basis.checked(frequencies)
     if not chosen:
         raise GrokError("A trace needs at least one frequency.")
-    seen = forward(network.weights, torch.tensor([a]), torch.tensor([b]))
-    points = readout_vectors(network, chosen) @ seen.neurons[0]
+    waves, logits = task.basis.waves_of(chosen)[:, COS:], network.logits[a, b].clone()
+    along_read_out = if_available(_along_read_out, network, a, b, chosen)
+    points = waves @ logits if along_read_out is None else along_read_out
     answer, hands = int(task.answers[a, b]), {}
-    for k, point, waves in zip(chosen, points, task.basis.waves_of(chosen), strict=True):
-        circle = embedding_circle(network, k)
-        at_a, at_b = (circle.points[task.cycle.index(operand)] for operand in (a, b))
-        expected = k * task.cycle.index(answer) / len(task.cycle) % 1
-        hands[k] = Hands(circle, at_a, at_b, point, point @ waves[COS:], expected)
-    return Trace(answer, seen.pattern[:, 0].T, seen.logits[0, : task.p], hands)
+    for k, point, wave in zip(chosen, points, waves, strict=True):
+        circle = if_available(embedding_circle, network, k)
+        of_b = (
+            circle if circle is None or _shares_table(network) else embedding_circle(network, k, 1)
+        )
+        at_a = None if circle is None else circle.points[task.cycle.index(a)]
+        at_b = None if of_b is None else of_b.points[task.cycle.index(b)]
+        expected = task.angle(answer, k)
+        hands[k] = Hands(circle, at_a, at_b, point, point @ wave, expected)
+    pattern = if_available(_attention, network, a, b)
+    return Trace(answer, pattern, logits, hands, along_read_out is not None)
+
+
+def _shares_table(network: Network) -> bool:
+    return torch.equal(network.model.embeddings(0), network.model.embeddings(1))
+
+
+def _along_read_out(network: Network, a: int, b: int, frequencies: Integers) -> Tensor:
+    vectors = readout_vectors(network, frequencies)
+    return vectors @ _read(network, a, b, Site("neurons", network.model.layer_with("neurons")))
+
+
+def _attention(network: Network, a: int, b: int) -> Tensor:
+    return _read(network, a, b, Site("attention", network.model.layer_with("heads")))
+
+
+def _read(network: Network, a: int, b: int, site: Site) -> Tensor:
+    return network.model.run(torch.tensor([a]), torch.tensor([b]), [site])[site][0]

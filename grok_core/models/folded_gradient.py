@@ -14,7 +14,6 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from grok_core.models.folding import (
-    BATCH_SIZE,
     Activations,
     Fold,
     Tables,
@@ -23,6 +22,7 @@ from grok_core.models.folding import (
     look_up,
     table_rows,
 )
+from grok_core.models.model import BATCH_SIZE
 from grok_core.models.weights import Weights
 from grok_core.products import linear
 from grok_core.tasks.loss import Scores, gradient_in_place

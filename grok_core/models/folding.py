@@ -26,9 +26,7 @@ from grok_core.arguments import Integers, indices, takes
 from grok_core.errors import GrokError
 from grok_core.models.weights import Weights
 from grok_core.products import linear
-
-# Inputs per pass. Their neurons then fit the processor's last cache, whatever the modulus.
-BATCH_SIZE = 4096
+from grok_core.result import Result
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +62,7 @@ class Fold:
 
 
 @dataclass(frozen=True, eq=False)
-class Activations:
+class Activations(Result):
     pattern: Tensor  # [position, input, head]: the attention from `=` to a, b and itself
     neurons: Tensor  # [input, d_mlp], after the ReLU
     outputs: Tensor  # [input, output]

@@ -1,22 +1,16 @@
-"""A network is weights together with a task. This runs one on every input."""
+"""A network is a model together with a task. This runs one on every input."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import cached_property
 
 import torch
 from torch import Tensor
 
-from grok_core.arguments import pair_mask, set_fields, takes
-from grok_core.errors import GrokError
-from grok_core.models.folding import (
-    BATCH_SIZE,
-    Tables,
-    fold,
-    look_up,
-    neurons_of,
-    table_rows,
-)
+from grok_core.arguments import pair_mask, real_tensor, takes
+from grok_core.errors import GrokError, NotAvailable
+from grok_core.models.arrays import Arrays
+from grok_core.models.folded import Folded
+from grok_core.models.model import BATCH_SIZE, UNCHANGED, Interventions, Model, Site
 from grok_core.models.weights import Weights
 from grok_core.percent import LEARNED
 from grok_core.products import linear
@@ -32,27 +26,40 @@ def is_grokked(train_accuracy: float, test_accuracy: float, test_pairs: int) -> 
     return min(train_accuracy, test_accuracy) >= LEARNED and test_pairs >= FEWEST_TEST_PAIRS
 
 
-@dataclass(frozen=True, eq=False)
 class Network:
-    """What every analysis takes. Its logits are computed once and shared, so never change them."""
+    """What every analysis takes. Its logits are computed once and shared, so never change them.
 
-    weights: Weights
-    task: Task
-    training_pairs: Tensor | None = None  # at [a, b], whether it was trained on; None if unknown
+    `weights` is a `Model`, or the `Weights` of the paper's transformer. `training_pairs` says at
+    [a, b] whether the pair was trained on, and is None where that is unknown.
+    """
 
-    def __post_init__(self) -> None:
-        if not (isinstance(self.weights, Weights) and isinstance(self.task, Task)):
-            raise GrokError("A Network takes Weights and a Task. open_run opens a checkpoint file.")
-        set_fields(self, weights=self.weights.for_analysis())
-        if self.weights.p != self.task.p:
+    def __init__(
+        self, weights: Weights | Model, task: Task, training_pairs: Tensor | None = None
+    ) -> None:
+        if not (isinstance(weights, Weights | Model) and isinstance(task, Task)):
             raise GrokError(
-                f"The weights are for the modulus {self.weights.p}, and the task for {self.task.p}."
+                "A Network takes Weights and a Task. open_run opens a checkpoint file, and "
+                "from_module wraps a PyTorch module."
             )
-        if self.training_pairs is not None:
-            seen = pair_mask("The training pairs", self.training_pairs, self.task.p)
-            if seen.all() or not seen.any():
-                raise GrokError("The training pairs must be some of the pairs, but not all.")
-            set_fields(self, training_pairs=seen)
+        self.model = Folded(weights.for_analysis()) if isinstance(weights, Weights) else weights
+        if self.model.p != task.p:
+            raise GrokError(
+                f"The weights are for the modulus {self.model.p}, and the task for {task.p}."
+            )
+        self.task, self.training_pairs = task, checked_split(training_pairs, task)
+
+    def __repr__(self) -> str:
+        return f"Network({self.model!r}, {self.task})"
+
+    @property
+    def weights(self) -> Weights:
+        """The weights, if this is the paper's transformer."""
+        if not isinstance(self.model, Folded):
+            raise NotAvailable(
+                "This needs the paper's architecture: one layer of attention and ReLU neurons, no "
+                "norm, and the prompt a b =."
+            )
+        return self.model.weights
 
     @property
     def split_accuracies(self) -> tuple[float, float]:
@@ -70,42 +77,41 @@ class Network:
 
     @property
     def grokked(self) -> bool:
+        """Whether it has learned both its training pairs and its test pairs."""
         return is_grokked(*self.split_accuracies, self.test_pairs)
 
     @cached_property
     def logits(self) -> Tensor:
-        """[a, b, answer]. The logit of `=` is left out."""
-        logits = on_every_input(
-            self.weights, lambda *batch: look_up(*batch).logits[:, : self.task.p]
-        )
-        if not logits.norm().isfinite():
-            raise GrokError("The weights hold NaN, or are so large that the logits overflow.")
-        return logits
+        """The logits at [a, b, answer]. That of `=` is left out."""
+        return _finite(on_every_input(self.task, self.model.logits))
+
+    @property
+    def has_logits(self) -> bool:
+        """Whether the logits have been computed yet."""
+        return "logits" in vars(self)
+
+    def keep_logits(self, logits: Tensor) -> None:
+        """Take the logits from a pass that was made for something else, to spare one."""
+        vars(self)["logits"] = _finite(logits)
 
     @cached_property
     def mean_logits(self) -> Tensor:
-        """[answer], over the cycle's pairs."""
+        """Each answer's mean logit over the pairs that waves describe."""
         return self.task.basis.mean(self.logits)
-
-    def with_logits(self, logits: Tensor) -> Network:
-        """The same network, for a caller that has already computed its logits."""
-        network = Network(self.weights, self.task, self.training_pairs)
-        vars(network)["logits"] = logits
-        return network
 
     @cached_property
     def scores(self) -> Scores:
-        """[a, b]"""
+        """How well each input [a, b] is answered."""
         return self.score(self.logits)
 
     def score(self, logits: Tensor) -> Scores:
-        """Of changed logits [a, b, answer]."""
+        """Score changed logits [a, b, answer]."""
         rows = max(1, BATCH_SIZE // self.task.p)
         parts = zip(logits.split(rows), self.task.answers.split(rows), strict=True)
         return Scores.joined([score(part, answers) for part, answers in parts])
 
     def on_cycle_only(self, changed: Scores) -> Scores:
-        """Inputs that waves do not describe keep their own scores."""
+        """Give the inputs that waves do not describe their own scores back."""
         own, on_cycle = self.scores, self.task.on_cycle
         return Scores(
             changed.odds_against.where(on_cycle, own.odds_against),
@@ -116,25 +122,63 @@ class Network:
 takes_network = takes(Network, "a Network, such as run.at()")
 
 
-def batches(weights: Weights) -> Iterator[tuple[Tables, Tensor, Tensor]]:
-    """All inputs in order: the tables, a batch's rows in them, and its [(a, b), input]."""
-    tables, numbers = fold(weights).tables, torch.arange(weights.p)
-    for pairs in torch.cartesian_prod(numbers, numbers).T.split(BATCH_SIZE, dim=1):
-        a, b = pairs
-        yield tables, table_rows(a, b, len(weights.W_Q), len(tables.scores)), pairs
+@takes(Task, "a Task after the logits", place=1)
+def from_logits(logits: object, task: Task, training_pairs: Tensor | None = None) -> Network:
+    """Make a network of its logits [a, b, answer] alone. Outputs after the first p are dropped."""
+    p = task.p
+    grid = real_tensor("The logits", logits)
+    if grid.ndim != 3 or grid.shape[:2] != (p, p) or grid.shape[2] < p:
+        raise GrokError(
+            f"The logits must have the shape [{p}, {p}, {p}], for [a, b, answer], "
+            f"not {list(grid.shape)}."
+        )
+    grid = grid[..., :p].clone(memory_format=torch.contiguous_format)
+    if not grid.norm().isfinite():
+        raise GrokError("The logits hold NaN or infinite values.")
+    network = Network(Arrays(grid), task, training_pairs)
+    network.keep_logits(grid)
+    return network
 
 
-def on_every_input(weights: Weights, read: Callable[[Tables, Tensor], Tensor]) -> Tensor:
-    """Gather one activation [input, channel] into a grid [a, b, channel]."""
-    p, grid = weights.p, None
-    for index, (tables, rows, _) in enumerate(batches(weights)):
-        values = read(tables, rows)
-        grid = values.new_empty(p * p, values.shape[1]) if grid is None else grid
-        grid[index * BATCH_SIZE :][: len(rows)] = values
+def checked_split(training_pairs: object, task: Task) -> Tensor | None:
+    """Return the training pairs as a mask at [a, b]. They may also be rows of (a, b)."""
+    if training_pairs is None:
+        return None
+    seen = pair_mask("The training pairs", training_pairs, task.p)
+    if seen.all() or not seen.any():
+        raise GrokError("The training pairs must be some of the pairs, but not all.")
+    return seen
+
+
+def batches(task: Task) -> Iterator[tuple[Tensor, Tensor]]:
+    """Yield a and b for all inputs, in batches and row by row."""
+    for pairs in torch.arange(task.p**2).split(BATCH_SIZE):
+        yield pairs // task.p, pairs % task.p
+
+
+def on_every_input(task: Task, read: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
+    """Gather `read(a, b)`, which is [input, ...], into a grid [a, b, ...]."""
+    grid = None
+    for index, (a, b) in enumerate(batches(task)):
+        values = read(a, b)
+        grid = values.new_empty(task.p**2, *values.shape[1:]) if grid is None else grid
+        grid[index * BATCH_SIZE :][: len(a)] = values
     assert grid is not None
-    return grid.view(p, p, -1)
+    return grid.unflatten(0, (task.p, task.p))
 
 
-def neurons_along(weights: Weights, directions: Tensor) -> Tensor:
-    """[a, b, direction], of `directions` [direction, d_mlp]."""
-    return on_every_input(weights, lambda *batch: linear(neurons_of(*batch), directions))
+def site_grid(network: Network, site: Site, changes: Interventions = UNCHANGED) -> Tensor:
+    """Return one activation on every input: [a, b, ...]."""
+    return on_every_input(network.task, lambda a, b: network.model.run(a, b, [site], changes)[site])
+
+
+def neurons_along(network: Network, layer: int, directions: Tensor) -> Tensor:
+    """Project a layer's neurons on `directions` [direction, neuron]: [a, b, direction]."""
+    site, run = Site("neurons", layer), network.model.run
+    return on_every_input(network.task, lambda a, b: linear(run(a, b, [site])[site], directions))
+
+
+def _finite(logits: Tensor) -> Tensor:
+    if not logits.norm().isfinite():
+        raise GrokError("The weights hold NaN, or are so large that the logits overflow.")
+    return logits

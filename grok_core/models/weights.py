@@ -9,10 +9,14 @@ from torch import Tensor
 
 from grok_core.arguments import real_tensor, seeded_generator, set_fields, whole_number
 from grok_core.errors import GrokError
+from grok_core.models.architecture import require_shapes
+from grok_core.result import Result
 
 
 @dataclass(frozen=True, eq=False)
-class Weights:
+class Weights(Result):
+    """The weights of the paper's transformer."""
+
     W_E: Tensor  # [d_model, p + 1]; the last token is `=`
     W_pos: Tensor  # [3, d_model]
     W_K: Tensor  # [head, d_head, d_model]
@@ -50,6 +54,7 @@ class Weights:
         return self.W_U.T[: self.p] @ self.W_out
 
     def tensors(self) -> dict[str, Tensor]:
+        """Return every weight by its name."""
         return {name: tensor for name, tensor in vars(self).items() if tensor is not None}
 
     def for_analysis(self) -> Weights:
@@ -65,7 +70,7 @@ class Weights:
     def initial(
         cls, p: int, d_model: int = 128, heads: int = 4, d_mlp: int = 512, seed: int = 0
     ) -> Weights:
-        """The paper's start. Its random numbers are drawn in the order of the fields."""
+        """Draw the paper's start. Its random numbers are drawn in the order of the fields."""
         sizes = {"p": p, "d_model": d_model, "heads": heads, "d_mlp": d_mlp}
         p, d_model, heads, d_mlp = (whole_number(name, n, 1, 2**16) for name, n in sizes.items())
         generator = seeded_generator(seed)
@@ -96,8 +101,6 @@ def _require_one_network(tensors: Mapping[str, Tensor]) -> None:
     known = fields(Weights)
     if missing := [f.name for f in known if f.default is MISSING and f.name not in tensors]:
         raise GrokError(f"it lacks {', '.join(missing)}")
-    if unknown := sorted(set(tensors) - {f.name for f in known}):
-        raise GrokError(f"it holds the unknown weight {unknown[0]!r}")
     for name, dimensions in {"W_E": 2, "W_K": 3, "W_in": 2, "W_U": 2}.items():
         if tensors[name].ndim != dimensions or tensors[name].numel() == 0:
             raise GrokError(f"{name} has the unusable shape {tuple(tensors[name].shape)}")
@@ -105,12 +108,9 @@ def _require_one_network(tensors: Mapping[str, Tensor]) -> None:
     d_model, tokens = tensors["W_E"].shape
     heads, d_head, _ = tensors["W_K"].shape
     outputs = tokens - 1 if tensors["W_U"].shape[1] == tokens - 1 else tokens
-    shapes = _shapes(tokens - 1, d_model, heads, d_head, len(tensors["W_in"]), outputs)
-    for name, tensor in tensors.items():
-        if tensor.shape != shapes[name]:
-            raise GrokError(
-                f"{name} has shape {tuple(tensor.shape)} where {shapes[name]} is expected"
-            )
+    require_shapes(
+        tensors, _shapes(tokens - 1, d_model, heads, d_head, len(tensors["W_in"]), outputs)
+    )
 
 
 def _shapes(

@@ -1,15 +1,19 @@
-"""A run: a task, and the network's weights at some steps of its training."""
+"""A run: a task, and the network at some steps of its training."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from torch import Tensor
+lazy import pandas as pd
 
 from grok_core.arguments import takes, whole_number
 from grok_core.errors import GrokError
-from grok_core.models.network import Network
+from grok_core.models.model import Model
+from grok_core.models.network import Network, is_grokked
 from grok_core.models.weights import Weights
+from grok_core.percent import LEARNED
+from grok_core.result import frame
 from grok_core.runs.record import Record
 from grok_core.tasks.task import Task
 
@@ -29,14 +33,22 @@ CURVES = (
 _MOST_LISTED = 40
 
 
+@dataclass(frozen=True)
+class Milestones:
+    """The first logged steps at which a network had learned its training pairs, and all pairs."""
+
+    memorised_step: int | None
+    grok_step: int | None
+
+
 @dataclass(frozen=True, eq=False)
 class Run:
-    """Only runs from this project's trainer have a `record`. A file may have loss curves."""
+    """A task, and a network at some steps. Only this project's trainer leaves a `record`."""
 
     name: str
     task: Task
     steps: tuple[int, ...]
-    load_weights: Callable[[int], Weights] = field(repr=False)
+    load_model: Callable[[int], Weights | Model] = field(repr=False)
     record: Record | None = None
     curves: Mapping[str, Tensor] = field(default_factory=dict, repr=False)
     given_split: Tensor | None = field(default=None, repr=False)
@@ -46,11 +58,16 @@ class Run:
     # What a file's config divides attention scores by, if it says. The weights already include it.
     attention_divisor: float | None = None
 
+    def __repr__(self) -> str:
+        span = f"{len(self.steps)} steps up to" if len(self.steps) > 1 else "step"
+        return f"Run({self.name!r}, {self.task}, {span} {self.steps[-1]:,})"
+
     def at(self, step: int | None = None) -> Network:
-        """The network at one of `steps`, by default the last."""
-        return Network(self.load_weights(self.checked_step(step)), self.task, self.training_pairs)
+        """Load the network at one of `steps`, by default the last."""
+        return Network(self.load_model(self.checked_step(step)), self.task, self.training_pairs)
 
     def checked_step(self, step: int | None) -> int:
+        """Return one of `steps` as an int, by default the last. Any other is refused."""
         if step is None:
             return self.steps[-1]
         step = whole_number("The step", step, 0, 2**63 - 1)
@@ -68,6 +85,38 @@ class Run:
     def training_pairs(self) -> Tensor | None:
         """At [a, b], whether the pair was trained on. None where the split is unknown."""
         return self.record.settings.training_pairs() if self.record else self.given_split
+
+    @cached_property
+    def milestones(self) -> Milestones | None:
+        """When it memorised and grokked, or None if its accuracies were not logged."""
+        if self.record:
+            return Milestones(self.record.memorised_step, self.record.grok_step)
+        if "test_accuracy" not in self.curves:
+            return None
+        steps = [int(step) for step in self.curves["step"]]
+        learned = (self.curves["train_accuracy"] >= LEARNED).tolist()
+        return Milestones(
+            next((step for step, done in zip(steps, learned, strict=True) if done), None),
+            next(filter(self.logged_as_grokked, steps), None),
+        )
+
+    def logged_accuracies(self, step: int) -> tuple[float, float] | None:
+        """Return the last train and test accuracy that were logged up to a step, if any."""
+        if "test_accuracy" not in self.curves or step < self.curves["step"][0]:
+            return None
+        row = int((self.curves["step"] <= step).sum()) - 1
+        return self.curves["train_accuracy"][row].item(), self.curves["test_accuracy"][row].item()
+
+    def logged_as_grokked(self, step: int) -> bool | None:
+        """Say whether the log shows a grokked network at a step. That spares a pass."""
+        if (logged := self.logged_accuracies(step)) is None or self.training_pairs is None:
+            return None
+        return is_grokked(*logged, int((~self.training_pairs).sum()))
+
+    def to_frame(self) -> pd.DataFrame:
+        """Make a table of the curves, with a row for each logged step."""
+        steps = self.curves["step"].long().tolist() if self.curves else ()
+        return frame({**self.curves, "step": steps}, "step")
 
 
 takes_run = takes(Run, "a Run, which open_run gives")

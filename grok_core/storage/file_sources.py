@@ -29,7 +29,7 @@ def read_file(path: Path, origin: Origin, limits: Limits = _WIDEST) -> Run:
         unzip(archive, members, Path(scratch.name))
     run = named_run(Path(scratch.name), origin.name)
     # The unpacked folder lasts as long as the run that reads from it.
-    return replace(run, load_weights=lambda step, _=scratch: run.load_weights(step))  # type: ignore[misc]
+    return replace(run, load_model=lambda step, _=scratch: run.load_model(step))  # type: ignore[misc]
 
 
 def step_files_in(folder: Path) -> dict[str, Path]:

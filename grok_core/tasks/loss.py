@@ -13,25 +13,33 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from grok_core.result import Result
+
 LOG2_E = math.log2(math.e)  # torch's exp2 is twice as fast as its exp
 _NEGLIGIBLE = -60.0  # 2⁻⁶⁰ cannot change a float32 sum, and smaller terms lead to slow denormals
 
 
 @dataclass(frozen=True)
-class Performance:
+class Performance(Result):
+    """The mean loss and the accuracy on some inputs."""
+
     loss: float
     accuracy: float
 
 
 @dataclass(frozen=True, eq=False)
-class Scores:
+class Scores(Result):
     """How well each input is answered."""
 
     odds_against: Tensor  # the log-odds of a wrong answer
     correct: Tensor  # whether the right answer beats every other; a tie does not count
 
+    def __repr__(self) -> str:
+        return f"Scores(loss={self.loss:.4g}, accuracy={self.accuracy:.4g})"
+
     @property
     def losses(self) -> Tensor:
+        """Each input's loss."""
         return F.softplus(self.odds_against.cpu().double())
 
     @property

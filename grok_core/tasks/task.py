@@ -87,6 +87,10 @@ class Task:
         """At [a, b], whether waves describe the input: everywhere but a product with zero."""
         return torch.outer(self.basis.constant, self.basis.constant) > 0
 
+    def angle(self, number: int, frequency: int = 1) -> float:
+        """Return where a perfect clock of this frequency has a number, in turns from 0 to 1."""
+        return frequency * self.cycle.index(number) / len(self.cycle) % 1
+
     def checked_operand(self, name: str, number: int) -> int:
         """Return an operand as an int. Refuses one that waves do not describe."""
         number = whole_number(name, number, 0, self.p - 1)

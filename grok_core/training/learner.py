@@ -4,7 +4,8 @@ import torch
 from torch import Tensor
 
 from grok_core.models.folded_gradient import FullBatchGradient
-from grok_core.models.folding import BATCH_SIZE, look_up, table_rows
+from grok_core.models.folding import look_up, table_rows
+from grok_core.models.model import BATCH_SIZE
 from grok_core.models.network import is_grokked
 from grok_core.models.weights import Weights
 from grok_core.percent import LEARNED

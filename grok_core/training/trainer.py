@@ -138,7 +138,7 @@ class _Training:
     def resumed(cls, record: Record, folder: Path, device: str) -> _Training:
         run = folders.read_run(folder)
         step = run.steps[-1]
-        learner = Learner(record.settings, run.load_weights(step), step, device)
+        learner = Learner(record.settings, run.at(step).weights, step, device)
         moments = learner.optimizer.moments
         moments.copy_(folders.read_moments(folder, step, parameters=moments.shape[1]))
         columns = (curve.tolist() for curve in run.curves.values())
