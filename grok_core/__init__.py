@@ -35,6 +35,7 @@ from grok_core.models.architecture import Architecture
 from grok_core.models.folding import forward
 from grok_core.models.mlp import Mlp
 from grok_core.models.model import Model
+from grok_core.models.module import from_module
 from grok_core.models.network import Network, from_logits
 from grok_core.models.transformer import Transformer
 from grok_core.models.weights import Weights
@@ -43,6 +44,7 @@ from grok_core.runs.settings import Settings
 from grok_core.storage.catalogue import open_run
 from grok_core.storage.export import export
 from grok_core.tasks.task import Task
+from grok_core.training.recorder import Recorder
 from grok_core.training.sweep import sweep
 from grok_core.training.sweep_table import open_sweep
 from grok_core.training.trainer import train
@@ -54,6 +56,7 @@ __all__ = [
     "Model",
     "Network",
     "NotAvailable",
+    "Recorder",
     "Run",
     "Settings",
     "Task",
@@ -70,6 +73,7 @@ __all__ = [
     "export",
     "forward",
     "from_logits",
+    "from_module",
     "gini",
     "keep_frequencies",
     "key_frequencies",

@@ -1,10 +1,10 @@
 import pandas as pd
 import streamlit as st
 
-from grok_app.charts.colours import ACCENT, FAINT, NEUTRAL
-from grok_app.charts.comparisons import Bar, bars_height, loss_bars, unit_bars
+from grok_app.charts.comparisons import bars_height, loss_bars, unit_bars
 from grok_app.charts.heatmaps import input_grid
 from grok_app.charts.neuron_phases import phase_scatter
+from grok_app.charts.result_bars import part_bars, style_bars, subspace_bars
 from grok_app.charts.waves import spectrum_bars
 from grok_app.formatting import (
     all_pairs_text,
@@ -17,7 +17,6 @@ from grok_app.server import result_cache
 from grok_app.ui import controls, url_state, waiting
 from grok_app.ui.page import CheckpointPage, next_page
 from grok_core import neuron_phases
-from grok_core.analysis import clock_or_pizza as typical
 from grok_core.analysis.chance import guessing
 from grok_core.analysis.heads import Head
 
@@ -153,8 +152,7 @@ def ablations() -> tuple[str, str]:
         "neurons" if any(each.neurons for each in page.network.model.layers) else "heads"
     )
     found = result_cache.ablations(page.at, frequencies, layer)
-    whole = Bar.of_loss("nothing taken out", NEUTRAL, found.whole)
-    parts, zeroed = found.parts, ""
+    zeroed = ""
     if found.without_attention_skip:
         zeroed = "The path round attention is set to zero, as it may carry only a constant. "
     chance, overconfident = guessing(page.task), ""
@@ -165,22 +163,12 @@ def ablations() -> tuple[str, str]:
         )
     page.chart(
         "The loss without each part",
-        loss_bars(
-            [whole, *(Bar.of_loss(name, ACCENT, result) for name, result in parts.items())],
-            chance,
-        ),
+        loss_bars(part_bars(found), chance),
         f"To *ablate* a part is to replace it by its mean. {zeroed}"
         f"The figures cover {all_pairs_text(page.task)}.{overconfident}",
-        bars_height(len(parts) + 2),
+        bars_height(len(found.parts) + 2),
     )
-    if (cut := found.subspace) is not None:
-        bars = [
-            Bar.of_loss("all directions", NEUTRAL, found.whole),
-            Bar.of_loss(f"only the read-out's {cut.rank}", ACCENT, cut.only),
-            Bar.of_loss(f"control: only {cut.rank} at random", FAINT, cut.only_random),
-            Bar.of_loss(f"without the read-out's {cut.rank}", ACCENT, cut.without),
-            Bar.of_loss(f"control: without {cut.rank} at random", FAINT, cut.without_random),
-        ]
+    if bars := subspace_bars(found):
         page.chart(
             "Cutting the neurons down to a few directions",
             loss_bars(bars, page.overview.chance),
@@ -207,32 +195,21 @@ def style() -> tuple[str, str]:
         (
             "Gradient symmetricity",
             (found.gradient_symmetricity, found.by_gradients),
-            {
-                "typical clock": typical.CLOCK_SYMMETRICITY,
-                "typical pizza": typical.PIZZA_SYMMETRICITY,
-            },
             "A pizza sees only the average, so a nudge to a does the same as a nudge to b.",
             "It needs gradients to the embeddings, and this network gives none.",
         ),
         (
             "Distance irrelevance",
             (found.distance_irrelevance, found.by_distance),
-            {
-                "typical clock": typical.CLOCK_IRRELEVANCE,
-                "a pizza, at most": typical.PIZZA_IRRELEVANCE,
-            },
             "A pizza is unsure when a and b lie opposite, so its logits depend on a − b.",
             "It is defined only for addition with an odd modulus.",
         ),
     ]
-    for (title, (value, kind), marks, reason, absent), column in zip(
-        measures, st.columns(2), strict=True
-    ):
+    for (title, (value, kind), reason, absent), column in zip(measures, st.columns(2), strict=True):
         if value is None:
             column.info(f"{title} has no value here. {absent}")
             continue
-        bars = [Bar("this network", ACCENT, value, f"{value:.2f}")]
-        bars += [Bar(name, FAINT, mark, f"{mark:g}") for name, mark in marks.items()]
+        bars = style_bars(title.lower(), value)
         verdict = (
             f"By this it is: **{kind}**."
             if page.overview.grokked

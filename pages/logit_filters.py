@@ -1,7 +1,7 @@
 import streamlit as st
 
-from grok_app.charts.colours import ACCENT, FAINT, NEUTRAL
-from grok_app.charts.comparisons import Bar, loss_bars
+from grok_app.charts.comparisons import loss_bars
+from grok_app.charts.result_bars import filter_bars
 from grok_app.charts.waves import removal_bars
 from grok_app.formatting import (
     all_pairs_text,
@@ -67,15 +67,6 @@ story += f", and {guessing} gets {percent(chance.accuracy)}."
 if filters.remove_key and filters.keep_key and filters.restricted:
     with together, waiting.spinner("Filtering other frequencies at random"):
         others = result_cache.filter_controls(page.at)
-    bars = [Bar.of_loss("nothing removed", NEUTRAL, filters.unfiltered)]
-    for name, result, control_name, draws in [
-        ("key removed", filters.remove_key, "others removed", others.random_control),
-        ("only key kept", filters.keep_key, "only others kept", others.keep_control),
-        ("their answer waves", filters.restricted, "others' waves", others.restricted_control),
-    ]:
-        bars.append(Bar.of_loss(name, ACCENT, result))
-        if draws:
-            bars.append(Bar.of_loss(f"control: {control_name}", FAINT, *draws))
     removed = (
         f"Without **{frequencies_text(key)}** it gets **{percent(filters.remove_key.accuracy)}**"
     )
@@ -98,7 +89,7 @@ if filters.remove_key and filters.keep_key and filters.restricted:
     with together:
         page.chart(
             "Remove or keep them all",
-            loss_bars(bars, chance),
+            loss_bars(filter_bars(filters, others), chance),
             f"Right is worse and left is better. {how}",
             height=340,
         )

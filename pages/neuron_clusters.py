@@ -1,8 +1,8 @@
 import streamlit as st
 
-from grok_app.charts.colours import FAINT, NEUTRAL
-from grok_app.charts.comparisons import Bar, bars_height, loss_bars
+from grok_app.charts.comparisons import bars_height, loss_bars
 from grok_app.charts.heatmaps import input_grid, spectrum_grid
+from grok_app.charts.result_bars import cluster_bars
 from grok_app.charts.waves import neuron_scatter
 from grok_app.formatting import (
     all_pairs_text,
@@ -112,17 +112,7 @@ if ablation:
         f"Of {all_pairs_text(task)}, the network gets "
         f"{performance_text(network.scores.performance)}. {idealising}"
     )
-    names = {
-        part: f"without {'the others' if part == 'other' else part} ({counted(size, 'neuron')})"
-        for part, size in clusters.sizes.items()
-    }
-    bars = [
-        Bar.of_loss("all neurons" + ", idealised" * ablation.idealised, NEUTRAL, ablation.baseline)
-    ]
-    for part, result in ablation.without.items():
-        bars.append(Bar.of_loss(names[part], NEUTRAL if part == "other" else colours[part], result))
-        if part in ablation.random_control:
-            bars.append(Bar.of_loss(f"control for {part}", FAINT, ablation.random_control[part]))
+    bars = cluster_bars(clusters, ablation, colours)
     page.chart(
         "Ablate one cluster",
         loss_bars(bars, page.overview.chance),

@@ -3,8 +3,8 @@ from typing import cast
 import streamlit as st
 
 from grok_app import draw
-from grok_app.charts.colours import NEUTRAL
-from grok_app.charts.comparisons import Bar, bars_height, patch_probabilities, recovery_bars
+from grok_app.charts.comparisons import bars_height, patch_probabilities, recovery_bars
+from grok_app.charts.result_bars import frequency_bars
 from grok_app.formatting import (
     equation_text,
     frequencies_text,
@@ -48,16 +48,7 @@ else:
         f"All the other directions recover {recovery_text(found.complement.mean)}, "
         f"and {found.rank} chosen by chance recover {recovery_text(found.random.mean)}."
     )
-    colours = page.colours(key)
-    each = [
-        Bar.of_recovery(f"frequency {k}", colours[k], one)
-        for k, one in found.per_frequency.items()
-        if one
-    ]
-    if found.per_frequency_control:
-        each.append(
-            Bar.of_recovery("control: as many at random", NEUTRAL, found.per_frequency_control)
-        )
+    each = frequency_bars(found, page.colours(key))
     skipped = f" It is undefined on {found.undefined} of them." if found.undefined else ""
     left, right = st.columns(2) if each else (st.container(),) * 2
     height = bars_height(max(len(each), 4))

@@ -81,7 +81,9 @@ def test_a_control_draws_as_many_frequencies_from_the_others():
 
 def test_the_text_report_has_the_control_of_keeping_and_chance(mainline):
     report = grok.report(mainline)
-    lines = report_text(mainline, json.loads(json.dumps(report))).splitlines()
+    lines = report_text(
+        mainline, json.loads(json.dumps(report)), grok.verdict(mainline.at())
+    ).splitlines()
     after = next(lines[n + 1] for n, line in enumerate(lines) if "keep only the key" in line)
     assert after.endswith(percent(report["logit_filter"]["keep_control"]["highest_accuracy"]))
     assert lines[-1].split() == ["chance", "4.73", "0.9", "%"]

@@ -7,15 +7,22 @@ built once. While it stays the same, the browser swaps the data in place and doe
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache, wraps
+from pathlib import Path
 from typing import Any
 
 import altair as alt
 import pandas as pd
 import pyarrow as pa
-lazy from vl_convert import vegalite_to_svg  # large, and rarely needed
+lazy from vl_convert import (
+    vegalite_to_html,
+    vegalite_to_png,
+    vegalite_to_svg,
+)  # large, and rarely needed
 
 from grok_app.charts.hover import EVENTS
-from grok_core.arguments import whole_number
+from grok_core.arguments import user_path, whole_number
+from grok_core.errors import GrokError
+from grok_core.storage.files import write_atomically
 
 Spec = dict[str, Any]
 Columns = Mapping[str, Any]
@@ -36,17 +43,23 @@ _COMPACT = {
 }
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Figure:
+    """A chart, which a page or a notebook can show."""
+
     template: Spec
     tables: Mapping[str, Columns]  # Streamlit's "Show data" shows the first
     numbers: Callable[[], pd.DataFrame]  # what the chart shows, for people to download
 
+    def __repr__(self) -> str:
+        return f"Figure({', '.join(self.tables)})"
+
     def csv(self) -> bytes:
+        """Return its numbers as a CSV file."""
         return self.numbers().to_csv(index=False).encode()
 
     def spec(self) -> Spec:
-        """Vega-Lite, with Arrow tables as its datasets. Streamlit is slow to convert others."""
+        """Return Vega-Lite with Arrow tables as its datasets. Streamlit is slow to convert others."""
         datasets = {
             name: pa.table({key: pa.array(column, from_pandas=True) for key, column in of.items()})
             for name, of in self.tables.items()
@@ -54,15 +67,34 @@ class Figure:
         return {**self.template, "datasets": datasets}
 
     def json_spec(self) -> Spec:
-        """Vega-Lite that stands alone."""
+        """Return Vega-Lite that stands alone."""
         spec = self.spec()
         return spec | {"datasets": {name: of.to_pylist() for name, of in spec["datasets"].items()}}
 
     def svg(self, width: int = 480, height: int = 240) -> str:
-        """A still picture, which needs no script or connection."""
+        """Return a still picture, which needs no script or connection."""
+        return vegalite_to_svg(self._sized(width, height), allowed_base_urls=[])
+
+    def save(self, path: str | Path, width: int = 480, height: int = 240) -> None:
+        """Write a .png, an .svg or an interactive .html file. None of them needs a connection."""
+        path, spec = user_path(path), self._sized(width, height)
+        match path.suffix.lower():
+            case ".png":
+                content = vegalite_to_png(spec, scale=2, allowed_base_urls=[])
+            case ".svg":
+                content = self.svg(width, height).encode()
+            case ".html" | ".htm":
+                content = vegalite_to_html(spec, bundle=True).encode()
+            case _:
+                raise GrokError(f"A figure is saved as .png, .svg or .html, not as {path.name!r}.")
+        try:
+            write_atomically(path, content)
+        except OSError as error:
+            raise GrokError(f"{path} cannot be written: {error.strerror}.") from error
+
+    def _sized(self, width: int, height: int) -> Spec:
         width, height = (whole_number("A size", each, 1, 10**5) for each in (width, height))
-        size = {"width": width, "height": height, "autosize": "fit"}
-        return vegalite_to_svg(self.json_spec() | size, allowed_base_urls=[])
+        return self.json_spec() | {"width": width, "height": height, "autosize": "fit"}
 
     def _repr_mimebundle_(self, **_: object) -> Any:
         """So that a notebook draws it."""

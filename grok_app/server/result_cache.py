@@ -31,7 +31,7 @@ from grok_core.analysis.spectra import Circle, Spectrum
 from grok_core.analysis.verdict import Verdict, judge
 from grok_core.errors import attempt
 from grok_core.lm.embeddings import BUNDLED_MODELS, NumberEmbeddings, number_embeddings
-from grok_core.storage.folder import saved_at
+from grok_core.storage.catalogue import saved_at
 from grok_core.storage.stored_results import read_result
 from grok_core.storage.uploads import IMPORT_FILE
 from grok_core.tasks.loss import Performance, Scores

@@ -10,6 +10,7 @@ from pathlib import Path
 from grok_app.server import run_store
 from grok_core import GrokError, Settings
 from grok_core.storage.folder import LONGEST_TITLE, holds_run, read_record, read_title, weights_file
+from grok_core.storage.recordings import TASK_FILE, holds_recording, read_recording
 from grok_core.storage.uploads import IMPORT_FILE, read_origin
 
 # Enough of a generated name to tell downloads apart, and too little for a reader to open the run.
@@ -90,6 +91,10 @@ def _differences(run: _Facts, alike: Sequence[_Facts]) -> list[str]:
 
 def _facts(folder: Path) -> _Facts:
     with suppress(GrokError, OSError):
+        if holds_recording(folder):
+            task = read_recording(folder).task
+            created = (folder / TASK_FILE).stat().st_mtime_ns
+            return _Facts(f"{task}, recorded", f"{task.operation}{task.p}", created=created)
         return _facts_of_run(folder) if holds_run(folder) else _facts_of_upload(folder)
     return _Facts("damaged", "damaged")
 

@@ -21,7 +21,13 @@ from grok_app.server import access
 from grok_app.server.work_queue import WHOLE_RUNS, Work
 from grok_core import GrokError, Weights
 from grok_core.runs.record import RECORD_FILE
-from grok_core.storage.catalogue import BUNDLED_RUNS, bundled_runs, imports_in, runs_in
+from grok_core.storage.catalogue import (
+    BUNDLED_RUNS,
+    bundled_runs,
+    imports_in,
+    recordings_in,
+    runs_in,
+)
 from grok_core.storage.checkpoints.reading import Limits, Origin, opening
 from grok_core.storage.folder import (
     delete_run,
@@ -31,13 +37,14 @@ from grok_core.storage.folder import (
     remove_unused,
     write_title,
 )
+from grok_core.storage.recordings import holds_recording, recording_files_in
 from grok_core.storage.uploads import CHECKPOINT_FILE, IMPORT_FILE, keep
 from grok_core.training.sweep_table import BUNDLED_SWEEP, SWEEP_FILE
 
 GENERATED_NAME = re.compile(r"([a-z0-9]{1,12})-([0-9a-f]{20})")
 _LINK = ".link"
 _TEMPORARY = tempfile.TemporaryDirectory(prefix="grokking-lab-")  # removed when the server ends
-# The owner's secret by a stranger's run's name. Like those runs, it lasts as long as the server.
+# The owner's secret by the name of an untrusted visitor's run. Both last as long as the server.
 _OWNERS: dict[str, str] = {}
 
 
@@ -50,7 +57,7 @@ def runs_folder() -> Path:
 
 
 def new_folder(prefix: str, owner: str) -> Path:
-    """Choose a new run's folder. Its name lets a stranger open it, so it cannot be guessed."""
+    """Choose a new run's folder. Its name lets anyone open it, so it cannot be guessed."""
     folder = runs_folder() / f"{prefix}-{secrets.token_hex(10)}"
     if not access.is_trusted():
         _OWNERS[folder.name] = owner
@@ -65,12 +72,12 @@ def is_owner(folder: Path, visitor: str) -> bool:
 
 
 def transfer(owner: str, new_owner: str) -> None:
-    """Give all of a stranger's runs to another secret."""
+    """Give all of an untrusted visitor's runs to another secret."""
     _OWNERS.update(dict.fromkeys(_names_of(owner), new_owner))
 
 
 def owns_any(visitor: str) -> bool:
-    """Say whether a stranger has made a run."""
+    """Say whether an untrusted visitor has made a run."""
     return bool(_names_of(visitor))
 
 
@@ -87,7 +94,8 @@ def rename(folder: Path, title: str, visitor: str) -> None:
 def delete(folder: Path, visitor: str) -> None:
     """Delete a run or an upload."""
     _require_owner(folder, visitor)
-    delete_run(folder, [IMPORT_FILE, CHECKPOINT_FILE] if (folder / IMPORT_FILE).exists() else [])
+    uploaded = [IMPORT_FILE, CHECKPOINT_FILE] if (folder / IMPORT_FILE).exists() else []
+    delete_run(folder, [*uploaded, *recording_files_in(folder)])
     _OWNERS.pop(folder.name, None)
 
 
@@ -132,7 +140,7 @@ _PUBLIC = Limits(access.PUBLIC_UPLOAD_MEGABYTES, _admit)
 def visible_runs(linked_names: Collection[str], visitor: str) -> dict[str, Path]:
     """List the bundled runs, then the visitor's own, then those that they have links to."""
     if folder := access.lasting_runs_folder():
-        own = runs_in(folder) | imports_in(folder)
+        own = runs_in(folder) | recordings_in(folder) | imports_in(folder)
     else:
         _clear_out_now_and_then()
         names = [*_names_of(visitor), *sorted(filter(GENERATED_NAME.fullmatch, linked_names))]
@@ -142,11 +150,11 @@ def visible_runs(linked_names: Collection[str], visitor: str) -> dict[str, Path]
 
 
 def _is_kept(folder: Path) -> bool:
-    return holds_run(folder) or (folder / IMPORT_FILE).exists()
+    return holds_run(folder) or holds_recording(folder) or (folder / IMPORT_FILE).exists()
 
 
 def note_opened(folder: Path) -> None:
-    """It puts off a stranger's run's expiry."""
+    """It puts off an untrusted visitor's run's expiry."""
     if folder.parent == _public_folder():
         with suppress(FileNotFoundError):
             os.utime(folder)
@@ -165,7 +173,7 @@ def is_bundled(folder: Path) -> bool:
 
 
 def clear_out() -> None:
-    """Delete strangers' runs that have expired, and the stalest while all take too much room."""
+    """Delete public runs that have expired, and the stalest while all take too much room."""
     oldest, room = time.time() - 3600 * access.PUBLIC_HOURS_KEPT, 1e9 * access.PUBLIC_GIGABYTES_KEPT
     runs = []
     for folder in _public_folder().iterdir():

@@ -12,7 +12,13 @@ from grok_core.storage.checkpoints.config import given_config
 from grok_core.storage.checkpoints.reading import Origin
 from grok_core.storage.checkpoints.step_files import ENDINGS
 from grok_core.storage.file_sources import read_file, read_step_files, step_files_in
-from grok_core.storage.folder import holds_run, read_run
+from grok_core.storage.folder import holds_run, read_run, weights_file
+from grok_core.storage.recordings import (
+    RECORDING_FILE,
+    holds_recording,
+    read_recorded_run,
+    step_files,
+)
 from grok_core.storage.uploads import IMPORT_FILE, read_import
 from grok_core.tasks.task import OPERATION_SIGNS
 
@@ -33,8 +39,24 @@ def bundled_runs() -> dict[str, Path]:
     return dict(sorted(runs, key=lambda run: (run[0] != MAINLINE, not run[0].startswith("seed"))))
 
 
+def recordings_in(folder: Path) -> dict[str, Path]:
+    """Return the recordings directly inside `folder`, by name."""
+    return {file.parent.name: file.parent for file in sorted(folder.glob(f"*/{RECORDING_FILE}"))}
+
+
 def imports_in(folder: Path) -> dict[str, Path]:
     return {file.parent.name: file.parent for file in sorted(folder.glob(f"*/{IMPORT_FILE}"))}
+
+
+def saved_at(folder: Path, step: int | None = None) -> int | None:
+    """Return when a step was written, or by default the run as a whole. None if it is missing."""
+    names = (
+        (RECORD_FILE, RECORDING_FILE) if step is None else (weights_file(step), step_files(step)[0])
+    )
+    for name in names:
+        with suppress(OSError):
+            return (folder / name).stat().st_mtime_ns
+    return None
 
 
 def open_run(
@@ -72,13 +94,23 @@ def open_run(
     return run
 
 
+def _recorded(folder: Path, origin: Origin) -> Run:
+    run = read_recorded_run(folder)
+    if origin.operation not in (None, run.task.operation):
+        raise GrokError(f"The run was recorded on {run.task.operation}, not on {origin.operation}.")
+    return run
+
+
 def _found(source: str | Path, path: Path, origin: Origin) -> Run:
     bundled = bundled_runs()
     try:
         if path.is_file():
-            if holds_run(path.parent) and path.suffix in (".json", ".safetensors"):
+            in_run = holds_run(path.parent) or holds_recording(path.parent)
+            if in_run and path.suffix in (".json", ".safetensors"):
                 raise GrokError(f"{path.name} is part of a run. Name its folder, and then a step.")
             return read_file(path, origin)
+        if holds_recording(path):
+            return _recorded(path, origin)
         if (path / IMPORT_FILE).is_file():
             return read_import(path, origin)
         folder = path if holds_run(path) else bundled.get(str(source))

@@ -89,14 +89,6 @@ def read_run(folder: Path) -> Run:
     )
 
 
-def saved_at(folder: Path, step: int | None = None) -> int | None:
-    """When a checkpoint was written, or by default the run as a whole. None if it is missing."""
-    try:
-        return (folder / (RECORD_FILE if step is None else weights_file(step))).stat().st_mtime_ns
-    except OSError:
-        return None
-
-
 def read_moments(folder: Path, step: int, parameters: int) -> Tensor:
     if not (folder / _moments_file(step)).exists():
         raise GrokError(
