@@ -60,9 +60,9 @@ page.working(
     the same network with its embeddings and its answers dealt to the numbers at random.
 
     Files can be in the layout of Nanda et al. or of TransformerLens 2 to 4, as `.pth` or
-    safetensors, or a run that was downloaded here. The network must have one layer, ReLU neurons,
-    learned positions, no norm, and the input `a b =`. Weights alone do not show all of that, so the
-    page asks unless the file's config or its logged loss settles it.
+    safetensors, or a run that was downloaded here. The network can have several layers, LayerNorm
+    or RMSNorm, any usual activation, and another prompt than `a b =`. Weights alone do not show all
+    of that, so the page asks unless the file's config or its logged loss settles it.
     """,
     """
     for claim in grok.verdict(network).claims:

@@ -39,3 +39,16 @@ def biased(p=11, **sizes):
     shapes = {f"b_{part}": w.W_Q.shape[:2] for part in "KQV"} | {"b_O": len(w.W_E), "b_U": p}
     biases = {name: torch.randn(shape, generator=generator) for name, shape in shapes.items()}
     return Network(replace(w, W_U=w.W_U[:, :p], **biases), Task(p))
+
+
+def with_second_layer_and_norms(state):
+    """A TransformerLens state with a faint copy of its block, and LayerNorms that change little."""
+    second = {
+        key.replace("blocks.0", "blocks.1"): 1e-3 * w if key.endswith(("_O", "_out")) else w.clone()
+        for key, w in state.items()
+        if key.startswith("blocks.0")
+    }
+    ones = torch.ones(state["embed.W_E"].shape[1])
+    norms = ["ln_final", *(f"blocks.{n}.ln{place}" for n in (0, 1) for place in (1, 2))]
+    scales = {f"{norm}.w": ones * (1 if norm == "ln_final" else 0.3) for norm in norms}
+    return state | second | scales | {f"{norm}.b": 0 * ones for norm in norms}

@@ -15,12 +15,14 @@ from examples import random_network
 
 from grok_core import GrokError, Network, Task, Weights, open_run
 from grok_core.errors import NeedsArgument
+from grok_core.models.transformer import Transformer
 from grok_core.storage.checkpoints.identification import NeedsConfig
 from grok_core.storage.checkpoints.layouts import state_dict_of
 from grok_core.storage.checkpoints.operations import matching_task, sample_pairs
 from grok_core.storage.checkpoints.variants import VARIANTS, Variant
 
 NETWORK = biased()
+USUAL = Variant("usual", "", {})
 
 
 class Activation(enum.Enum):
@@ -92,13 +94,14 @@ def test_the_config_is_found_under_any_key(tmp_path, place):
 @pytest.mark.parametrize(
     ("key", "value", "cause"),
     [
-        ("act_fn", "gelu", "activation is 'gelu'"),
-        ("act_fn", F.gelu, "activation is 'gelu'"),
-        ("activation", torch.nn.GELU(), "activation is 'GELU'"),
-        ("hidden_act", Activation.GELU, "activation is 'gelu'"),
-        ("normalization_type", "LNPre", "LayerNorm"),
-        ("normalization_type", "RMSPre", "RMSNorm"),
-        ("use_ln", True, "LayerNorm"),
+        ("act_fn", "solu", "another activation"),
+        ("act_fn", F.elu, "act_fn = elu"),
+        ("activation", torch.nn.Mish(), "activation = Mish"),
+        ("normalization_type", "LN", "no weights of a norm"),
+        ("normalization_type", "batch", "another norm"),
+        ("use_ln", True, "configs disagree"),
+        ("n_layers", 2, "its weights fit 1"),
+        ("attn_only", True, "it has an MLP"),
         ("positional_embedding_type", "alibi", "another kind of positions"),
         ("clip_qkv", 0.5, "clipped"),
         ("clip_qkv", torch.tensor(1.0), "clipped"),
@@ -122,6 +125,22 @@ def test_a_key_that_changes_the_computation_is_refused_by_name(tmp_path, key, va
         with pytest.raises(GrokError, match=cause) as refusal:
             open_run(path, "add", config=config)
         assert key in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "activation"),
+    [
+        ("act_fn", F.gelu, "gelu"),
+        ("activation", torch.nn.GELU(), "gelu"),
+        ("activation", torch.nn.GELU("tanh"), "gelu_tanh"),
+        ("hidden_act", Activation.GELU, "gelu"),
+    ],
+)
+def test_an_activation_is_read_in_any_form(tmp_path, key, value, activation):
+    config = {key: value, "normalization_type": None}
+    bare = saved(tmp_path, lens_state(NETWORK)).rename(tmp_path / "bare.pth")
+    for path, given in [(with_config(tmp_path, config), None), (bare, config)]:
+        assert open_run(path, "add", config=given).at().model.architecture.activation == activation
 
 
 @pytest.mark.parametrize(
@@ -207,20 +226,15 @@ def test_a_mask_that_hides_a_token_from_the_answer_is_refused(tmp_path):
         open_usual(saved(tmp_path, state), "add")
 
 
-def test_the_variants_forward_pass_is_the_networks_where_nothing_varies():
-    a, b = sample_pairs(11)
-    found = Variant("usual", "").logits(NETWORK.weights, a, b)
-    torch.testing.assert_close(found, NETWORK.logits[a, b], atol=1e-4, rtol=1e-4)
-
-
 @pytest.fixture(scope="module")
 def trained():
     """A small network that adds, and the pairs on which it was mostly trained."""
     task, weights = Task(11), Weights.initial(11, 16, 2, 48)
+    model = Transformer.of(weights)  # it shares their memory
     seen, (a, b) = task.training_pairs(0.7, 0), torch.ones(11, 11).nonzero().T
-    optimizer = torch.optim.Adam([w.requires_grad_() for w in weights.tensors().values()], 0.02)
+    optimizer = torch.optim.Adam([w.requires_grad_() for w in model.tensors().values()], 0.02)
     for _ in range(150):
-        logits = Variant("usual", "").logits(weights, a, b)
+        logits = model.logits(a, b)
         losses = F.cross_entropy(logits, task.answers[a, b], reduction="none")
         optimizer.zero_grad()
         (losses * (seen[a, b] + 0.2)).mean().backward()
@@ -232,7 +246,9 @@ def logged_by(variant, network, seen, form):
     """The log of a script that ran these weights as `variant`, one update before it saved them."""
     p = network.task.p
     a, b = torch.cartesian_prod(torch.arange(p), torch.arange(p)).T
-    losses = network.score(variant.logits(network.weights, a, b).view(p, p, p)).losses
+    losses = network.score(
+        variant.of(Transformer.of(network.weights)).logits(a, b).view(p, p, p)
+    ).losses
     train, test = 1.003 * losses[seen].mean().item(), losses[~seen].mean().item()
     lists = {"train_losses": [1.003 * train, train], "val_losses": [1.001 * test, test]}
     return {
@@ -245,10 +261,10 @@ def logged_by(variant, network, seen, form):
 @pytest.mark.parametrize("form", ["all inputs", "unknown split", "known split"])
 def test_a_logged_loss_settles_only_the_network_that_reproduces_it(tmp_path, trained, form):
     network, seen = trained
-    log = logged_by(Variant("usual", ""), network, seen, form)
+    log = logged_by(USUAL, network, seen, form)
     run = open_run(saved(tmp_path, {"model": state_dict(network), **log}))
     assert "Its logged loss shows that it has ReLU" in " ".join(run.notes)
-    for variant in VARIANTS:
+    for variant in VARIANTS[:-1]:  # the last changes nothing in one layer
         log = logged_by(variant, network, seen, form)
         with pytest.raises(NeedsConfig, match="Its logged loss fits"):
             open_run(path := saved(tmp_path, {"model": state_dict(network), **log}))

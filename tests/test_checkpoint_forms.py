@@ -79,17 +79,22 @@ def test_the_alias_that_safetensors_kept_stands_for_the_one_that_it_dropped(tmp_
 @pytest.mark.parametrize(
     ("state", "cause"),
     [
-        (STATE | renamed(lambda key: key.replace("s.0", "s.1")), "more than one layer"),
+        (STATE | renamed(lambda key: key.replace("s.0", "s.2")), "blocks.2.W_"),
         (renamed("net.{}".format) | {"scale": torch.tensor(2.0)}, "unknown weight .'scale'"),
         (STATE | {"extra.bias": STATE["blocks.0.mlp.b_in"].clone()}, "unknown weight"),
         (STATE | {"blocks.0.attn.rotary_sin": torch.ones(3)}, "another kind of positions"),
-        ({k: v for k, v in STATE.items() if "mlp" not in k}, "it has no MLP"),
+        ({k: v for k, v in STATE.items() if "attn" not in k}, "it has no attention"),
         (torch.nn.GRU(2, 2).state_dict() | {"fc.bias": torch.ones(2)}, "'fc.bias'.* are not those"),
     ],
 )
 def test_a_weight_that_is_no_alias_is_refused(tmp_path, state, cause):
     with pytest.raises(GrokError, match=cause):
         opened(tmp_path, state)
+
+
+def test_a_block_that_equals_another_is_a_layer_and_no_alias(tmp_path):
+    run = opened(tmp_path, STATE | renamed(lambda key: key.replace("s.0", "s.1")))
+    assert len(run.at().model.layers) == 2
 
 
 class Tracker:

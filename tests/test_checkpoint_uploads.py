@@ -91,8 +91,8 @@ def test_a_visitor_confirms_a_folder_with_one_click_and_then_corrects_it(tmp_pat
     used = ("Operation", "Modulus", "Attention heads", "Activation")
     assert [field(app, label).value for label in used] == ["add", 31, 2, "ReLU"]
 
-    field(app, "Activation").set_value("GELU")
-    assert "activation is 'gelu'" in text(press(app, "Open it again with these").error)
+    field(app, "Activation").set_value("Another")
+    assert "another activation" in text(press(app, "Open it again with these").error)
     field(app, "Activation").set_value("ReLU")
     field(app, "Attention scores divided by").set_value("1 (not scaled)")
     press(app, "Open it again with these")

@@ -55,16 +55,19 @@ def test_an_untrained_file_needs_its_operation_named(tmp_path):
     [
         (
             lambda s: s | {"blocks.1.mlp.W_in": torch.ones(2)},
-            "more than one layer .'blocks.1.mlp.W_in'",
+            "blocks.1.W_in",
         ),
-        (lambda s: s | {"ln.w_ln": torch.ones(2)}, "it has LayerNorm"),
+        (lambda s: s | {"ln.w_ln": torch.ones(2)}, "it has a LayerNorm of another kind"),
         (lambda s: s | {"unembed.W_U": s["unembed.W_U"] * torch.nan}, "W_U holds NaN"),
         (
-            lambda s: s | {"pos_embed.W_pos": s["pos_embed.W_pos"][:2]},
-            "2 positions, so it reads a and b without an = token",
+            lambda s: s | {"pos_embed.W_pos": s["pos_embed.W_pos"].repeat(2, 1)},
+            "6 positions, so its prompt is unknown",
         ),
         (lambda s: s | {"embed.W_E": "text"}, "not plain tensors"),
-        (lambda s: {"model": s, "config": {"act_type": "GeLU"}}, "activation is 'GeLU'"),
+        (
+            lambda s: {"model": s, "config": {"act_type": "SoLU"}},
+            "another activation .act_type = SoLU",
+        ),
         (lambda s: {"train_losses": [1.0]}, "only loss curves"),
         (lambda s: [1, 2], "no state dict"),
     ],
@@ -230,10 +233,10 @@ def test_a_pickled_config_gives_the_heads_and_the_scale(tmp_path, monkeypatch):
     [
         ({}, "number of heads is unknown.*Pass heads="),
         ({"n_heads": 3}, "3 heads cannot share"),
-        ({"n_heads": 2, "act_fn": "gelu"}, "activation is 'gelu'"),
-        ({"n_heads": 2, "normalization_type": "LNPre"}, "it has LayerNorm"),
+        ({"n_heads": 2, "act_fn": "solu"}, "another activation"),
+        ({"n_heads": 2, "normalization_type": "LN"}, "no weights of a norm"),
         ({"n_heads": 2, "parallel_attn_mlp": True}, "attention beside the MLP"),
-        ({"n_heads": 2, "positional_embedding_type": "shortformer"}, "another kind of positions"),
+        ({"n_heads": 2, "positional_embedding_type": "rotary"}, "another kind of positions"),
         ({"n_heads": 2, "p": 12}, "p = 12"),
     ],
 )

@@ -67,14 +67,15 @@ def test_single_patches_match(checkpoints):
 
 @pytest.mark.parametrize(
     ("name", "cause"),
-    [("gelu", "activation is 'gelu'"), ("lnpre", "LayerNorm"), ("two_layers", "than one layer")],
+    [("gelu", "which activation"), ("lnpre", "LayerNorm"), ("two_layers", "attention direction")],
 )
-def test_another_architecture_is_refused_with_its_true_cause(checkpoints, name, cause):
+def test_another_architecture_needs_its_config_and_then_gives_its_loss(checkpoints, name, cause):
     path = checkpoints.parent / "cases" / "configs" / f"{name}.pth"
-    with pytest.raises(grok.GrokError, match="which activation" if name == "gelu" else cause):
-        grok.open_run(path)
     with pytest.raises(grok.GrokError, match=cause):
-        grok.open_run(path, config=path.with_suffix(".config-to-pass.json"))
+        grok.open_run(path)
+    found = grok.open_run(path, config=path.with_suffix(".config-to-pass.json")).at().scores
+    expected = json.loads(path.with_name("expected.json").read_text())[path.name]
+    assert {"loss": found.loss, "accuracy": found.accuracy} == pytest.approx(expected, rel=1e-3)
 
 
 def test_every_saved_form_gives_the_loss_of_transformer_lens(checkpoints):

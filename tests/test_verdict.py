@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 import torch
+from example_files import with_second_layer_and_norms
 from examples import SOLVED, SOLVED_IDS
 from hand_built import fourier_network
 from visiting import text, visit
@@ -127,10 +128,12 @@ def brought(tmp_path, grant):
     return bring
 
 
-@pytest.mark.parametrize("whole", [False, True])
-def test_a_file_is_a_run_on_every_page(brought, whole, capsys):
-    network = fourier_network(*SOLVED[0])
+@pytest.mark.parametrize("kind", ["bare", "whole", "two layers and LayerNorm"])
+def test_a_file_is_a_run_on_every_page(brought, kind, capsys):
+    network, whole = fourier_network(*SOLVED[0]), kind == "whole"
     content = state_dict_of(network.weights, "transformer-lens")
+    if kind == "two layers and LayerNorm":
+        content = with_second_layer_and_norms(content)
     if whole:
         early = {key: 0.1 * value for key, value in content.items() if value.is_floating_point()}
         content = {

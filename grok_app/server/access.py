@@ -16,6 +16,11 @@ PUBLIC_HOURS_KEPT = 2
 PUBLIC_GIGABYTES_KEPT = 4
 # An upload is held in memory. The public limit is also `maxUploadSize` in `.streamlit/config.toml`.
 PUBLIC_UPLOAD_MEGABYTES, TRUSTED_UPLOAD_MEGABYTES = 100, 500
+PUBLIC_LARGEST_UPLOAD = PUBLIC_LARGEST | {
+    "layers": 4,
+    "a prompt's tokens": 5,
+    "a network's megabytes": PUBLIC_UPLOAD_MEGABYTES,
+}
 PUBLIC_MOST_PROMPTS = 300
 LIFTING_LIMITS = "To lift the limits, start it on your own computer with make run."
 EXPIRY = (
@@ -62,9 +67,9 @@ def is_direct(headers: Mapping[str, str]) -> bool:
     )
 
 
-def refusal(sizes: Mapping[str, Any]) -> str | None:
+def refusal(sizes: Mapping[str, Any], limits: Mapping[str, int] = PUBLIC_LARGEST) -> str | None:
     """Say why an untrusted visitor may not use a network of these sizes, or return None."""
-    for name, largest in PUBLIC_LARGEST.items():
+    for name, largest in limits.items():
         if sizes[name] > largest:
             return f"This shared app limits {name} to {largest:,}. {LIFTING_LIMITS}"
     return None

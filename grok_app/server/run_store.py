@@ -19,7 +19,9 @@ from cachetools.func import ttl_cache
 
 from grok_app.server import access
 from grok_app.server.work_queue import WHOLE_RUNS, Work
-from grok_core import GrokError, Weights
+from grok_core import GrokError
+from grok_core.models.model import Model
+from grok_core.models.sizes import sizes_of
 from grok_core.runs.record import RECORD_FILE
 from grok_core.storage.catalogue import (
     BUNDLED_RUNS,
@@ -122,15 +124,15 @@ def store_upload(open_file: Callable[[], BinaryIO], origin: Origin, owner: str) 
     return folder.name
 
 
-def _admit(weights: Weights) -> None:
-    heads, d_head, d_model = weights.W_Q.shape
+def _admit(model: Model) -> None:
+    own = sizes_of(model)
     sizes = {
-        "p": weights.p,
-        "d_model": max(d_model, heads * d_head),
-        "heads": heads,
-        "d_mlp": len(weights.W_in),
+        **own._asdict(),
+        "d_model": max(own.d_model, own.heads_width),
+        "a prompt's tokens": own.prompt,
+        "a network's megabytes": own.nbytes / 10**6,
     }
-    if reason := access.refusal(sizes):
+    if reason := access.refusal(sizes, access.PUBLIC_LARGEST_UPLOAD):
         raise GrokError(reason)
 
 

@@ -8,7 +8,6 @@ from typing import BinaryIO
 
 import streamlit as st
 
-from grok_app.formatting import counted
 from grok_app.reports.html import html_report
 from grok_app.server import access, result_cache, run_store
 from grok_app.server.result_cache import Checkpoint
@@ -19,11 +18,10 @@ from grok_app.ui.text import plain
 from grok_core import GrokError
 from grok_core.arguments import user_path
 from grok_core.errors import NeedsArgument
-from grok_core.storage.checkpoints.layouts import paper_can_hold
 from grok_core.storage.checkpoints.reading import Origin
-from grok_core.storage.export import exported
+from grok_core.storage.export import exported, layouts_for
 from grok_core.storage.file_sources import open_as_file
-from grok_core.storage.uploads import CHECKPOINT_FILE, read_origin
+from grok_core.storage.uploads import CHECKPOINT_FILE, IMPORT_FILE, read_origin
 
 _PENDING, _CORRECTION = "file_pending", "file_correction"
 
@@ -129,21 +127,18 @@ def _show(run: str) -> None:
 
 def settings_bar(at: Checkpoint) -> None:
     """Show how an uploaded file was read, with a form that corrects it."""
-    if at.run.record:
+    if not (at.folder / IMPORT_FILE).exists():
         return
-    used = file_settings.settings_used(at.run, result_cache.network(at).weights)
+    model = result_cache.network(at).model
+    used = file_settings.settings_used(at.run, model)
     if at.run.warnings:
         st.warning(plain(" ".join(at.run.warnings)), icon=":material/warning:")
-    summary = (
-        f"Read as **{at.run.task}**, with **{counted(used['heads'], 'head')}**, "
-        f"**{used['act_fn']}**, and attention scores divided by **{plain(used['attn_scale'])}**"
-    )
-    label = f"{summary}. :primary[Correct this]"
+    label = f"{file_settings.summary(at.run, model, used)}. :primary[Correct this]"
     with (
         st.expander(label, icon=":material/tune:", key=f"settings_{at.folder.name}"),
         st.form(f"correction_{at.folder.name}", border=False, enter_to_submit=False),
     ):
-        file_settings.fields(file_settings.ALL_SETTINGS, used, at.folder.name)
+        file_settings.fields(list(used), used, at.folder.name)
         with st.container(horizontal=True, vertical_alignment="center"):
             submit = partial(_submit_correction, used, at.folder.name)
             st.form_submit_button("Open it again with these", type="primary", on_click=submit)
@@ -154,7 +149,7 @@ def settings_bar(at: Checkpoint) -> None:
 
 
 def _submit_correction(used: dict[str, object], run: str) -> None:
-    changes = file_settings.changes(file_settings.ALL_SETTINGS, used, run)
+    changes = file_settings.changes(list(used), used, run)
     st.session_state[_CORRECTION] = {run: changes}
 
 
@@ -194,8 +189,9 @@ def download_buttons(at: Checkpoint, title: str, file_prefix: str) -> None:
     layouts = {
         "transformer-lens": "For TransformerLens 2 and 3",
         "transformer-lens-4": "For version 4",
+        "paper": "In the paper's layout",
     }
-    if paper_can_hold(result_cache.network(at).weights):
-        layouts["paper"] = "In the paper's layout"
+    possible = layouts_for(result_cache.network(at))
     for layout, label in layouts.items():
-        download_button(label, f"{file_prefix}-{layout}.pth", partial(export, layout))
+        if layout in possible:
+            download_button(label, f"{file_prefix}-{layout}.pth", partial(export, layout))

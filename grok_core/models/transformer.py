@@ -33,7 +33,7 @@ from grok_core.products import linear
 
 type Cache = dict[tuple[str, int], Tensor]  # activations at the last position, by kind and layer
 
-_OUTSIDE_BLOCKS = ("W_E", "W_pos", "W_U", "b_U")
+OUTSIDE_BLOCKS = ("W_E", "W_pos", "W_U", "b_U")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -56,8 +56,9 @@ class Transformer(Weighted):
             resid = skip[:, -queries:] + attended
             if f"blocks.{n}.W_in" in self.w:
                 resid = resid + self._mlp(n, self._norm(f"blocks.{n}.ln2", resid), here, cache)
-        logits = _linear(self._norm("ln_final", resid), self._W_U.T, self.w.get("b_U"))
-        return cache | {LOGITS: logits[:, -1, : self.p]}
+        b_U = self.w["b_U"][: self.p] if "b_U" in self.w else None
+        logits = _linear(self._norm("ln_final", resid), self._W_U.T[: self.p], b_U)
+        return cache | {LOGITS: logits[:, -1]}
 
     def _embed(self, a: Tensor, b: Tensor, changes: Interventions) -> Tensor:
         table = self.w["W_E"].T
@@ -139,7 +140,7 @@ class Transformer(Weighted):
     def of(cls, weights: Weights) -> Self:
         """Build the paper's one-layer transformer from its weights."""
         named = {
-            name if name in _OUTSIDE_BLOCKS else f"blocks.0.{name}": tensor
+            name if name in OUTSIDE_BLOCKS else f"blocks.0.{name}": tensor
             for name, tensor in weights.tensors().items()
         }
         return cls(named, Architecture(weights.p))

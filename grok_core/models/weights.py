@@ -88,12 +88,17 @@ class Weights(Result):
     def checked(cls, tensors: Mapping[str, Tensor]) -> Weights:
         """Float32 weights from a file's tensors, refused unless they form one whole network."""
         _require_one_network(tensors)
-        for name, tensor in tensors.items():
-            if not tensor.is_floating_point():
-                raise GrokError(f"{name} holds {tensor.dtype} values, not floating-point ones")
-            if not tensor.float().isfinite().all():
-                raise GrokError(f"{name} holds NaN or infinite values")
+        require_finite(tensors)
         return cls(**{name: tensor.detach().float() for name, tensor in tensors.items()})
+
+
+def require_finite(tensors: Mapping[str, Tensor]) -> None:
+    """Refuse a file's tensors unless they hold finite floating-point numbers."""
+    for name, tensor in tensors.items():
+        if not tensor.is_floating_point():
+            raise GrokError(f"{name} holds {tensor.dtype} values, not floating-point ones")
+        if not tensor.float().isfinite().all():
+            raise GrokError(f"{name} holds NaN or infinite values")
 
 
 def _require_one_network(tensors: Mapping[str, Tensor]) -> None:

@@ -10,15 +10,28 @@ import safetensors.torch
 import torch
 
 from grok_core.arguments import user_path
-from grok_core.errors import GrokError
+from grok_core.errors import GrokError, NotAvailable
+from grok_core.models.folded import Folded
 from grok_core.models.network import Network, takes_network
 from grok_core.storage.checkpoints.config_keys import OPERATION_KEY
-from grok_core.storage.checkpoints.layouts import config_of, state_dict_of
+from grok_core.storage.checkpoints.layouts import LAYOUTS, config_of, paper_can_hold, state_dict_of
 from grok_core.storage.files import write_atomically
+
+
+def layouts_for(network: Network) -> list[str]:
+    """List the layouts in which a network can be exported."""
+    if not isinstance(network.model, Folded):
+        return []
+    return [name for name in LAYOUTS if name != "paper" or paper_can_hold(network.weights)]
 
 
 def exported(network: Network, layout: str, as_safetensors: bool = False) -> bytes:
     """Return a state dict's file. It carries its config where `load_state_dict` does not look."""
+    if not layouts_for(network):
+        raise NotAvailable(
+            "Only the paper's architecture can be exported: the weights of one layer of attention "
+            "and ReLU neurons, with no norm and the prompt a b =."
+        )
     state = OrderedDict(
         (key, tensor.clone(memory_format=torch.contiguous_format))
         for key, tensor in state_dict_of(network.weights, layout).items()

@@ -51,7 +51,7 @@ def keep(file: BinaryIO, origin: Origin, folder: Path, limits: Limits = _WIDEST)
                 unzip(archive, members, folder)
             (folder / CHECKPOINT_FILE).unlink()
         run = named_run(folder, origin.name)
-        limits.admit(run.at().weights)
+        limits.admit(run.at().model)
         return run
     except BaseException as error:
         if not isinstance(error.__cause__, FileExistsError):

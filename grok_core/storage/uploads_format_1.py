@@ -15,14 +15,16 @@ import torch
 from torch import Tensor
 
 from grok_core.errors import GrokError
+from grok_core.models.folded import Folded
 from grok_core.models.folding import forward
 from grok_core.models.network import Network
 from grok_core.models.weights import Weights
 from grok_core.runs.run import Run
 from grok_core.storage.checkpoints.config import Config, entries_in
+from grok_core.storage.checkpoints.config_keys import SUPPORTED, UNSUPPORTED
 from grok_core.storage.checkpoints.container import Saved
 from grok_core.storage.checkpoints.contents import HISTORIES, WRAPPERS, contents_of
-from grok_core.storage.checkpoints.conversion import weights_from
+from grok_core.storage.checkpoints.conversion import model_from
 from grok_core.storage.checkpoints.identification import OPERATION_FOUND
 from grok_core.storage.checkpoints.logs import Logs, Series, curves_of, even_interval
 from grok_core.storage.checkpoints.operations import accuracies, matching_task, sample_pairs
@@ -30,7 +32,7 @@ from grok_core.storage.checkpoints.reading import Origin, opening, require_same_
 from grok_core.storage.checkpoints.sections import Section, sections_of
 from grok_core.storage.checkpoints.split import certain_split
 from grok_core.storage.checkpoints.stand_ins import StandIn, mappings_of, numbers_of
-from grok_core.storage.checkpoints.state_dicts import state_dict_in
+from grok_core.storage.checkpoints.state_dicts import StateDict, state_dict_in
 from grok_core.tasks.task import Task
 
 _LOSSES = ("train_loss", "test_loss")
@@ -48,7 +50,7 @@ def read_format_1(saved: Saved, origin: Origin) -> Run:
     logs = Logs(single={name: loss for name in _LOSSES if (loss := _last_loss(whole, name))})
     states = contents.states(max(len(train) - 1, 0))
     state = states[max(states)]
-    last = weights_from(state, config, origin.heads)
+    last = _weights_from(state, config, origin.heads)
 
     a, b = sample_pairs(last.p, last.p**2 if origin.operation is None else 1)
     logits = torch.cat([forward(last, *part).logits for part in torch.stack([a, b]).split(4096, 1)])
@@ -70,7 +72,8 @@ def read_format_1(saved: Saved, origin: Origin) -> Run:
 
     def load_weights(step: int) -> Weights:
         with opening(f"Step {step:,} of {origin.name}"):
-            require_same_shapes(weights := weights_from(states[step], config, origin.heads), last)
+            weights = _weights_from(states[step], config, origin.heads)
+            require_same_shapes(Folded(weights), Folded(last))
             return weights
 
     return Run(
@@ -84,6 +87,12 @@ def read_format_1(saved: Saved, origin: Origin) -> Run:
         warnings=tuple(warnings),
         attention_divisor=divisor,
     )
+
+
+def _weights_from(state: StateDict, config: Config, heads: int | None) -> Weights:
+    if not isinstance(model := model_from(state, config, heads), Folded):
+        raise GrokError("it lacks the paper's architecture, which format 1 requires")
+    return model.weights
 
 
 def _numbers(whole: Mapping[Any, Any], key: str) -> Tensor:
@@ -141,10 +150,10 @@ def _doubt(whole: object, layout: str, divisor: float | None, weights: Weights) 
     """Say what today's rules find in the file that would make it another network."""
     config, usual = Config.of(entries_in(sections_of(whole)), None), weights.W_Q.shape[1] ** 0.5
     try:
-        config.require_supported()
+        config.require_usual(SUPPORTED | UNSUPPORTED)
         right = config.attention_divisor(layout) or usual
     except GrokError as error:
-        return str(error).split(". ")[0]
+        return str(error).split(", which is not supported")[0].split(". ")[0]
     if not math.isclose(right, divisor or usual):
         return f"its attention scores should be divided by {right:.3g}. Upload it again for that"
     return None

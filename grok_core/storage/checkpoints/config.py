@@ -7,7 +7,7 @@ import json
 import math
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum
@@ -18,7 +18,14 @@ from torch import Tensor
 
 from grok_core.arguments import user_path
 from grok_core.errors import GrokError, NeedsArgument
-from grok_core.storage.checkpoints.config_keys import NAMES, SCALE, SIZES, TRAINING, UNSUPPORTED
+from grok_core.storage.checkpoints.config_keys import (
+    NAMES,
+    SCALE,
+    SETTINGS,
+    SIZES,
+    TRAINING,
+    UNSUPPORTED,
+)
 from grok_core.storage.checkpoints.layouts import unsupported
 from grok_core.storage.checkpoints.sections import Section, sections_of
 from grok_core.storage.checkpoints.stand_ins import (
@@ -40,6 +47,7 @@ HIDDEN = frozendict(
         "attention scale": (SCALE, "scores divided by √d_head"),
         "norm": (("normalization_type",), "no norm"),
         "kind of positions": (("positional_embedding_type",), "learned positions"),
+        "attention direction": (("attention_dir",), "causal attention"),
     }
 )
 _WORDS: dict[str, Value] = {"true": True, "false": False, "none": None, "null": None}
@@ -60,15 +68,22 @@ class Entry(NamedTuple):
 def entries_in(sections: Iterable[Section]) -> list[Entry]:
     """Find the known keys of a config, wherever they are in a saved object."""
     found = (
-        Entry(NAMES[key.lower()], key, _plain(value))
+        Entry(NAMES[key.lower()], key, _plain(_as_prompt(value) if key == "prompt" else value))
         for section in sections
         for key, value in section.entries.items()
         if isinstance(key, str) and len(key) < 50 and key.lower() in NAMES
         if not _is_measurement(key, value)
+        if key.lower() != "eps" or "normalization_type" in section.entries  # Adam has one too
     )
     # Dropout has a p too, and `steps` may be a log's list of them.
     counts = ("p", "num_epochs", "eval_every")
     return [e for e in dict.fromkeys(found) if e.name not in counts or type(e.value) is int]
+
+
+def _as_prompt(value: object) -> object:
+    """Write a list of tokens as the text that means the same."""
+    tokens = elements_of(value)[:50]
+    return " ".join(str(_plain(token)) for token in tokens) if tokens else value
 
 
 def _is_measurement(key: str, value: object) -> bool:
@@ -93,7 +108,7 @@ def given_config(config: object) -> GivenConfig | None:
     if not (fields := _fields(config, depth=3)):
         raise GrokError(f'{source} must be "usual", or hold keys and values such as act_fn.')
     entries = entries_in(sections_of(fields))
-    if not any(entry.name in (*UNSUPPORTED, *SCALE, *SIZES) for entry in entries):
+    if not any(entry.name in (*SETTINGS, *SCALE, *SIZES) for entry in entries):
         raise GrokError(f"{source} has no key that describes a network, such as act_fn.")
     values = {entry.key: entry.value for entry in entries}
     if twice := [
@@ -139,8 +154,7 @@ class Config:
         """Return the entry that sets a key. Refuse two that disagree."""
         found = [e for e in self.entries if e.name == name and e.value not in (None, -1)]
         if other := next((entry for entry in found if entry.value != found[0].value), None):
-            cause = f"its configs disagree: one has {found[0]}, and another {other}"
-            raise NeedsArgument(cause, "config", "config.json")
+            raise disagreement(found[0], other)
         return found[0] if found else None
 
     def count(self, name: str) -> int | None:
@@ -151,31 +165,20 @@ class Config:
             raise GrokError(f"its config has {entry}, which is no whole number")
         return int(entry.value)
 
-    def require_supported(self) -> None:
-        """Refuse, by its name, any key that makes the same weights compute something else."""
-        for entry in self.entries:
-            if entry.name in UNSUPPORTED and _meaning(entry):
-                kind = UNSUPPORTED[entry.name].meaning
-                if entry.name == "act_fn":
-                    raise unsupported(f"its activation is {str(entry.value)[:40]!r} ({entry.key})")
-                if kind == "LayerNorm" and "rms" in str(entry.value).lower():
-                    kind = "RMSNorm"
-                raise unsupported(f"it has {kind} ({entry})")
+    def unusual(self, names: Container[str]) -> list[Entry]:
+        """List the entries for these settings that do not have the usual value."""
+        return [entry for entry in self.entries if entry.name in names and _meaning(entry)]
+
+    def require_usual(self, names: Container[str] = UNSUPPORTED) -> None:
+        """Refuse, by its name, any of these settings that does not have the usual value."""
+        for entry in self.unusual(names):
+            raise unsupported(f"it has {SETTINGS[entry.name].meaning} ({entry})")
 
     def unnamed(self) -> list[str]:
         """List the hidden settings that the config says nothing about."""
         # TransformerLens 4 takes an activation of None for GELU.
         named = {e.name for e in self.entries if e.name != "act_fn" or e.value is not None}
         return [setting for setting, (keys, _) in HIDDEN.items() if named.isdisjoint(keys)]
-
-    def builds_the_model(self, papers_code: bool) -> bool:
-        """Say whether the config is the model's own, so that what it omits has its usual value.
-
-        The paper's code has no choice but the activation. TransformerLens must be told when there
-        is no norm, so a config that is silent on that is only a script's options.
-        """
-        unnamed = self.unnamed()
-        return "activation" not in unnamed and (papers_code or "norm" not in unnamed)
 
     def unscaled(self) -> bool:
         """Say whether the config turns the attention scale off."""
@@ -196,10 +199,16 @@ class Config:
         return float(entry.value)
 
 
+def disagreement(one: Entry, other: Entry) -> NeedsArgument:
+    """Make the error that asks which of two entries is right."""
+    cause = f"its configs disagree: one has {one}, and another {other}"
+    return NeedsArgument(cause, "config", "config.json")
+
+
 def _meaning(entry: Entry) -> Value:
     """Return a value that is equal for equal settings, and None for a usual one."""
     value = entry.value.lower() if isinstance(entry.value, str) else entry.value
-    usual = UNSUPPORTED[entry.name].usual if entry.name in UNSUPPORTED else (-1,)
+    usual = SETTINGS[entry.name].usual if entry.name in SETTINGS else (-1,)
     if value is None or value in usual or (entry.name == "use_attn_scale" and value):
         return None
     return str(value)
@@ -211,6 +220,9 @@ def _differs(entry: Entry, values: Mapping[str, Value]) -> bool:
 
 def _plain(value: Any) -> Value:
     """Return a config's value as a number, a truth value, a short text or None."""
+    parts = mappings_of(value) if isinstance(value, StandIn) else [getattr(value, "__dict__", {})]
+    if any(isinstance(form := part.get("approximate"), str) and form == "tanh" for part in parts):
+        return "gelu_new"  # torch's GELU module is both forms
     if isinstance(value, StandIn):  # a member of an enum, a node of OmegaConf, or a module
         held = [part["_val"] for part in mappings_of(value) if "_val" in part]
         inner = next(iter([*held, *value.arguments[:1]]), value)
@@ -218,8 +230,8 @@ def _plain(value: Any) -> Value:
     value = value.value if isinstance(value, Enum) else value
     value = value.item() if isinstance(value, np.generic) else value
     if isinstance(value, str):  # safetensors metadata holds only texts
-        if re.fullmatch(r"-?[0-9]{1,18}(\.[0-9]{1,20})?", value):
-            return float(value) if "." in value else int(value)
+        if re.fullmatch(r"-?[0-9]{1,18}(\.[0-9]{1,20})?(e-[0-9]{1,2})?", value):
+            return int(value) if value.lstrip("-").isdigit() else float(value)
         return _WORDS.get(value[:9].lower(), " ".join(value[:100].split()))
     if value is None or isinstance(value, int):
         return value

@@ -9,10 +9,9 @@ from torch import Tensor
 
 from grok_core.arguments import in_words, one_of
 from grok_core.errors import GrokError, NeedsArgument
-from grok_core.models.folding import forward
 from grok_core.models.network import Network
-from grok_core.models.weights import Weights
 from grok_core.storage.checkpoints.config import HIDDEN
+from grok_core.storage.checkpoints.conversion import FileModel, readable
 from grok_core.storage.checkpoints.logs import Logs
 from grok_core.storage.checkpoints.operations import (
     OPERATIONS,
@@ -49,20 +48,20 @@ class Claims:
     implied: bool  # the config is the model's own, and so implies it
 
 
-def identify(weights: Weights, logs: Logs, claims: Claims) -> tuple[Network, list[str], list[str]]:
+def identify(model: FileModel, logs: Logs, claims: Claims) -> tuple[Network, list[str], list[str]]:
     """Return the network with its task, notes on how they are known, and warnings.
 
     Unnamed settings that are neither confirmed nor implied must be shown by the logged losses.
     Implied ones are still asked about where the answers or the losses point to others.
     """
-    p, unnamed, notes, warnings = weights.p, claims.unnamed, [], []
+    p, unnamed, notes, warnings = model.p, claims.unnamed, [], []
     a, b = sample_pairs(p)
-    logits, logged = forward(weights, a, b).logits, LoggedLosses.of(logs, claims.training_pairs)
+    logits, logged = model.logits(a, b), LoggedLosses.of(logs, claims.training_pairs)
     shares = accuracies(logits, a, b, p)
     best = max(shares, key=shares.__getitem__)
     matching = matching_task(logits, a, b, p, claims.training_pairs)
     hint = ""
-    if better := better_variant(weights, unnamed, shares[best]):
+    if better := better_variant(readable(model), unnamed, shares[best]):
         hint = (
             f" It seems to have {better[0].name}, as it answers {better[1]} far better with that "
             f"than with {_usual([better[0].setting])}."
@@ -82,9 +81,11 @@ def identify(weights: Weights, logs: Logs, claims: Claims) -> tuple[Network, lis
             best.operation,
         )
 
-    network = Network(weights, task)
+    network = Network(model, task)
     if unnamed and not (claims.implied and not better and (not logged or logged.fit(network))):
-        reproduced, rival = logged.settle(network, unnamed) if logged else (False, None)
+        reproduced, rival = (
+            logged.settle(network, readable(model), unnamed) if logged else (False, None)
+        )
         if rival and not reproduced:
             hint = f" Its logged loss fits {rival.name}, and not the usual settings."
         elif rival and not claims.confirmed:

@@ -1,7 +1,9 @@
 """The names and shapes under which other tools keep the same network."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import fields
+from functools import lru_cache
 from typing import Any
 
 import torch
@@ -9,6 +11,7 @@ from torch import Tensor
 
 from grok_core.arguments import one_of
 from grok_core.errors import GrokError, NeedsArgument
+from grok_core.models.transformer import OUTSIDE_BLOCKS
 from grok_core.models.weights import Weights
 
 LAYOUTS = ("paper", "transformer-lens", "transformer-lens-4")
@@ -39,32 +42,49 @@ _LINEAR_KEYS = {
         for kind, letter in {"weight": "W", "bias": "b"}.items()
     },
 }
-# The keys that are read, each layout's embedding first.
+# The keys of the paper's architecture, each layout's embedding first.
 LAYOUT_KEYS: Mapping[str, Mapping[str, str]] = frozendict(
     matrices=_WITH_BIASES,
     linear=_LINEAR_KEYS,
     own={field.name: field.name for field in fields(Weights)},
 )
 MASK, _IGNORE = "blocks.0.attn.mask", "blocks.0.attn.IGNORE"
+_BLOCK = re.compile(r"blocks\.(0|[1-9][0-9]{0,2})\.")
+_NORM = re.compile(rf"(?P<norm>{_BLOCK.pattern}ln[12]|ln_final)\.(?P<part>w|b|weight|bias)")
 
 
 def unsupported(cause: str) -> GrokError:
     """Make the error that refuses another architecture."""
     return GrokError(
-        f"{cause}. Only one layer of softmax attention and ReLU neurons, with learned positions "
-        "and no norm, is supported"
+        f"{cause}, which is not supported in a file. In Python, from_module and Recorder take any "
+        "PyTorch module"
     )
+
+
+@lru_cache(4096)
+def weight_name(layout: str, key: str) -> str | None:
+    """Return the name that a `Transformer` has for a layout's key, if it is one of its weights."""
+    if norm := _NORM.fullmatch(key):
+        return f"{norm['norm']}.{norm['part'][0]}"
+    block = _BLOCK.match(key)
+    name = LAYOUT_KEYS[layout].get(f"blocks.0.{key[block.end() :]}" if block else key)
+    if name is None or name in OUTSIDE_BLOCKS:
+        return name
+    return (block[0] if block else "blocks.0.") + name
 
 
 def in_own_shapes(
     tensors: Mapping[str, Tensor], layout: str, heads: int | None
 ) -> dict[str, Tensor]:
-    """Bring a layout's tensors into the shapes of `Weights`. Only "linear" needs `heads`."""
+    """Bring a layout's tensors into the shapes of a `Transformer`. Only "linear" needs `heads`."""
     if layout == "linear":
         return _from_linear(tensors, heads)
-    if "W_O" in tensors and tensors["W_O"].ndim == 3:
-        return _transposed({**tensors, "W_O": tensors["W_O"].flatten(0, 1)})
-    return dict(tensors)
+    by_head = {n: w.flatten(0, 1) for n, w in tensors.items() if _kind(n) == "W_O" and w.ndim == 3}
+    return _transposed({**tensors, **by_head}) if by_head else dict(tensors)
+
+
+def _kind(name: str) -> str:
+    return name.rpartition(".")[2]
 
 
 def paper_can_hold(weights: Weights) -> bool:
@@ -124,7 +144,7 @@ def _transposed(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
     """TransformerLens multiplies from the right where the paper does from the left."""
     return {
         name: tensor.mT
-        if name[0] == "W" and name not in ("W_pos", "W_U") and tensor.ndim > 1
+        if _kind(name)[0] == "W" and name not in ("W_pos", "W_U") and tensor.ndim > 1
         else tensor
         for name, tensor in tensors.items()
     }
@@ -136,7 +156,7 @@ def _from_linear(tensors: Mapping[str, Tensor], heads: int | None) -> dict[str, 
         raise NeedsArgument(cause, "heads", 4)
     converted = {}
     for name, tensor in tensors.items():
-        if name[2:] in ("K", "Q", "V"):
+        if _kind(name)[2:] in ("K", "Q", "V"):
             if len(tensor) % heads:
                 raise GrokError(
                     f"its attention is {len(tensor)} wide, which {heads} heads cannot share"

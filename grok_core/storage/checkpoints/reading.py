@@ -7,14 +7,16 @@ from dataclasses import dataclass
 import torch
 
 from grok_core.errors import GrokError, NeedsArgument
-from grok_core.models.folding import forward
+from grok_core.models.folded import Folded
+from grok_core.models.model import Model
 from grok_core.models.weights import Weights
 from grok_core.runs.run import Run
 from grok_core.storage.checkpoints import container
+from grok_core.storage.checkpoints.architecture_keys import guessed_settings, hidden_settings
 from grok_core.storage.checkpoints.config import Config, GivenConfig
 from grok_core.storage.checkpoints.config_keys import OPERATION_KEY
 from grok_core.storage.checkpoints.contents import Contents
-from grok_core.storage.checkpoints.conversion import weights_from
+from grok_core.storage.checkpoints.conversion import FileModel, model_from, readable
 from grok_core.storage.checkpoints.identification import Claims, identify, needs_config
 from grok_core.storage.checkpoints.logs import curves_of, even_interval, why_no_curves, with_steps
 from grok_core.storage.checkpoints.operations import OPERATIONS
@@ -31,7 +33,7 @@ class Limits:
     """A host can be stricter than the library."""
 
     megabytes: int = container.MOST_MEGABYTES
-    admit: Callable[[Weights], None] = lambda _: None  # raises before the network is first run
+    admit: Callable[[Model], None] = lambda _: None  # raises before the network is first run
     pickle_megabytes: int = container.MOST_PICKLE_MEGABYTES
 
 
@@ -62,10 +64,10 @@ def opening(name: str) -> Iterator[None]:
 def run_of(contents: Contents, origin: Origin, limits: Limits) -> Run:
     """Make a run of every state that is sound. Call it inside `opening`."""
     config = Config.of(contents.config, origin.config)
-    config.require_supported()
+    config.require_usual()
     end = _end_of_training(contents, config)
     states = contents.states(contents.logs.last_step() if end is None else end)
-    guessed = _guessed_settings(config, states[max(states)])
+    guessed = guessed_settings(states[max(states)], config)
     try:
         last_step, last, damaged = _check_states(states, config, origin.heads, limits)
     except NeedsArgument as error:
@@ -75,7 +77,8 @@ def run_of(contents: Contents, origin: Origin, limits: Limits) -> Run:
     if contents.partly_damaged and not damaged:
         raise GrokError(BAD_CHECKSUM)
     damaged = dict(sorted({**contents.damaged, **damaged}.items()))
-    states[last_step].require_usual_mask()
+    architecture = readable(last).architecture
+    states[last_step].require_usual_masks(architecture)
 
     logs = with_steps(contents.logs, end, _intervals(config), last.p)
     own_logs = logs if last_step == max(states) else logs.at(last_step)
@@ -84,7 +87,7 @@ def run_of(contents: Contents, origin: Origin, limits: Limits) -> Run:
     claims = Claims(
         origin.operation or (str(exported) if exported in OPERATIONS else None),
         claimed,
-        config.unnamed(),
+        hidden_settings(states[last_step], config),
         confirmed=origin.config is not None,
         implied=not guessed,
     )
@@ -95,6 +98,11 @@ def run_of(contents: Contents, origin: Origin, limits: Limits) -> Run:
     layout = states[last_step].layout
     warnings = [*_damage_notes(damaged), *doubts, *config.replacements()]
     notes = [split_note, *found, *contents.notes]
+    if states[last_step].has_norm_weights and "norm" in config.unnamed():
+        norm = "LayerNorm" if architecture.norm == "layer" else "RMSNorm"
+        notes.append(f"Its weights show {norm}, which is taken to come before each part.")
+    if len(architecture.prompt) == 2 and not config.unusual(["prompt"]):
+        notes.append("It has two positions, so its prompt is taken to be a b.")
     if layout == "linear" and config.unscaled():
         warnings.append(
             "Its config has use_attn_scale = False, but TransformerLens 4 divides the scores by "
@@ -114,14 +122,15 @@ def run_of(contents: Contents, origin: Origin, limits: Limits) -> Run:
     if not curves and (reason := why_no_curves(logs)):
         notes.append(reason)
 
-    def load_weights(step: int) -> Weights:
-        return weights_from(states[step], config, origin.heads)
+    def load_model(step: int) -> Weights | Model:
+        model = model_from(states[step], config, origin.heads)
+        return model.weights if isinstance(model, Folded) else model
 
     return Run(
         origin.name,
         network.task,
         tuple(step for step in states if step not in damaged),
-        load_weights,
+        load_model,
         curves=curves,
         given_split=split,
         notes=(*warnings, *notes),
@@ -131,49 +140,50 @@ def run_of(contents: Contents, origin: Origin, limits: Limits) -> Run:
     )
 
 
-def require_same_shapes(weights: Weights, last: Weights) -> None:
-    shapes = [{name: w.shape for name, w in each.tensors().items()} for each in (weights, last)]
+def require_same_shapes(model: FileModel, last: FileModel) -> None:
+    """Refuse a step that is another network than the last one."""
+    shapes = [{name: w.shape for name, w in each.tensors().items()} for each in (model, last)]
     if shapes[0] != shapes[1]:
         raise GrokError("its weights have other shapes than the last step's")
 
 
-def _guessed_settings(config: Config, state: StateDict) -> list[str]:
-    """List the hidden settings that neither config settles."""
-    # TransformerLens has the paper's names, but gives W_O an axis for the heads.
-    papers_code = state.layout == "matrices" and getattr(state.known.get("W_O"), "ndim", 0) == 2
-    return [] if config.builds_the_model(papers_code) else config.unnamed()
-
-
 def _check_states(
     states: Mapping[int, StateDict], config: Config, heads: int | None, limits: Limits
-) -> tuple[int, Weights, dict[int, str]]:
+) -> tuple[int, FileModel, dict[int, str]]:
     """Return the last sound step with its weights, and what is wrong with each damaged step."""
     if len(states) > 1 and sum(state.size() for state in states.values()) > _MOST_VALUES:
         raise GrokError(f"its states hold more than {_MOST_VALUES:,} values, beyond the limits")
-    last: tuple[int, Weights] | None = None
+    last: tuple[int, FileModel] | None = None
     damaged = {}
     for step in sorted(states, reverse=True):
         if last and states[step].is_finite_and_like(states[last[0]]):
             continue
         try:
-            weights = weights_from(states[step], config, heads)
+            _require_room(states[step], limits)
+            model = model_from(states[step], config, heads)
             if last:
-                require_same_shapes(weights, last[1])
+                require_same_shapes(model, last[1])
         except GrokError as error:
             if isinstance(error, NeedsArgument) and last is None:
                 raise
             damaged[step] = str(error).rstrip(".")
             continue
         if last is None:
-            limits.admit(weights)
-            numbers = torch.arange(weights.p)
-            if forward(weights, numbers, numbers).logits.norm().isfinite():
-                last = step, weights
+            limits.admit(model)
+            numbers = torch.arange(model.p)
+            if model.logits(numbers, numbers).norm().isfinite():
+                last = step, model
             else:
                 damaged[step] = "its weights are so large that the logits overflow"
     if last is None:
         raise GrokError(damaged[max(states)])
     return *last, damaged
+
+
+def _require_room(state: StateDict, limits: Limits) -> None:
+    """Refuse a state before it is copied. A small file can repeat a few bytes in every layer."""
+    size = 4 * sum(tensor.numel() for tensor in state.tensors().values())
+    container.require_within(size, limits.megabytes, "has weights that take more")
 
 
 def _damage_notes(damaged: Mapping[int, str]) -> list[str]:

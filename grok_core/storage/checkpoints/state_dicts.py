@@ -12,13 +12,14 @@ from typing import Any
 from torch import Tensor
 
 from grok_core.errors import GrokError
+from grok_core.models.architecture import Architecture, block_count
 from grok_core.runs.settings import LARGEST_D_MLP
-from grok_core.storage.checkpoints.layouts import LAYOUT_KEYS, MASK, unsupported
+from grok_core.storage.checkpoints.layouts import LAYOUT_KEYS, unsupported, weight_name
 from grok_core.storage.checkpoints.stand_ins import DamagedTensor, NumpyArray, key_text, tensor_of
 
 LARGEST_WIDTH = 2048  # of d_model, and of all heads together
 
-_MOST_KEYS, _LONGEST_KEY, _MOST_COPIES = 500, 200, 8
+_MOST_KEYS, _LONGEST_KEY, _MOST_COPIES = 1000, 200, 8
 # What torch.compile, DataParallel, FSDP and activation checkpointing put into names.
 _WRAPPER = re.compile(r"(?<![^.])(_orig_mod|module|_\w+_wrapped_module|_original_component)\.")
 _SIDE_COPY = re.compile(
@@ -28,10 +29,10 @@ _NO_WEIGHT = re.compile(
     r"[^.]*(loss|acc|step|epoch|iter|indices|idx|rng|decay)[^.]*|.*\.IGNORE"
     r"|(criterion|loss|(train_|val_|test_)?(metric|acc))\w*\..*"
 )
+_MASK = re.compile(r"blocks\.[0-9]+\.attn\.mask")
 _KINDS_OF_WEIGHT = {
-    "more than one layer": r"^blocks\.[1-9]",
     "normalised queries and keys": r"\.[qk]_norm",
-    "LayerNorm": r"(^|\.)ln|norm",
+    "a LayerNorm of another kind or place than those of TransformerLens": r"(^|\.)ln|norm",
     "another kind of positions": r"rotary|rope|alibi",
     "grouped-query attention": r"\._[Wb]_[KV]$",
     "a mixture of experts": r"\.experts\.",
@@ -45,12 +46,12 @@ class StateDict:
     """One network in a file. Nothing is checked until `tensors` is called."""
 
     layout: str  # a key of `LAYOUT_KEYS`
-    known: Mapping[str, Any]  # by the names of `Weights`
+    known: Mapping[str, Any]  # by the names of a `Transformer`
     others: Mapping[str, Any]  # by their keys, without the network's prefix
     note: str | None = None
 
     def tensors(self) -> dict[str, Tensor]:
-        """Return the tensors by the names of `Weights`. Refuse those of another architecture."""
+        """Return the weights by name. Refuse those that no `Transformer` has."""
         if not self.known:
             raise GrokError("it holds no network")
         for kind, pattern in _KINDS_OF_WEIGHT.items():
@@ -58,19 +59,48 @@ class StateDict:
                 raise unsupported(f"it has {kind} ({key[:60]!r})")
         tensors = {name: _modest(name, value) for name, value in self.known.items()}
         for key, value in self.others.items():
-            if key != MASK and not any(_are_tied(value, own) for own in tensors.values()):
+            if not (_MASK.fullmatch(key) or any(_are_tied(value, w) for w in tensors.values())):
                 raise unsupported(f"it has an unknown weight ({key[:60]!r})")
-        for name, part in {"W_pos": "learned positions", "W_in": "MLP", "W_V": "attention"}.items():
+        for name, part in {"W_pos": "learned positions", "blocks.0.W_V": "attention"}.items():
             if name not in tensors:
                 raise unsupported(f"it has no {part} (it lacks {name})")
         return tensors
 
-    def require_usual_mask(self) -> None:
-        """Refuse an attention mask that hides a token from `=`, where the answer is read."""
-        mask = tensor_of(self.others.get(MASK))
-        last_row = mask.reshape(3, 3)[2] if mask is not None and mask.numel() == 9 else None
-        if last_row is not None and len(set(last_row.double().tolist())) > 1:
-            raise unsupported(f"its attention mask hides a token from = ({MASK!r})")
+    @property
+    def layers(self) -> int:
+        """How many blocks it has."""
+        return block_count(self.known)
+
+    @property
+    def has_mlp(self) -> bool:
+        """Whether any block has neurons."""
+        return any(name.endswith(".W_in") for name in self.known)
+
+    @property
+    def has_norm_weights(self) -> bool:
+        """Whether it holds the weights of a LayerNorm or an RMSNorm."""
+        return any(name.endswith((".w", ".b")) for name in self.known)
+
+    def require_usual_masks(self, architecture: Architecture) -> None:
+        """Refuse an attention mask that differs from the architecture's where that matters."""
+        length = len(architecture.prompt)
+        for key in filter(_MASK.fullmatch, self.others):
+            mask = tensor_of(self.others[key])
+            side = 0 if mask is None else math.isqrt(mask.numel())
+            if mask is None or not length <= side <= LARGEST_WIDTH or side**2 != mask.numel():
+                continue
+            values = mask.reshape(side, side)[:length, :length].double()
+            seen = values == values[-1, 0]
+            if not seen[-1].all():
+                raise unsupported(f"its attention mask hides a token from the answer ({key!r})")
+            # TransformerLens keeps a causal mask even where it does not use it.
+            usual = seen.equal(seen.new_ones(length, length).tril())
+            is_last = key.startswith(f"blocks.{self.layers - 1}.")
+            if not (is_last or usual or (seen.all() and not architecture.causal)):
+                raise GrokError(
+                    f"its attention mask is not causal ({key!r}). If every token sees every "
+                    'other, give the config attention_dir = "bidirectional"'
+                )
 
     def size(self) -> int:
         """Count the values in its tensors."""
@@ -79,7 +109,9 @@ class StateDict:
 
     def is_finite_and_like(self, sound: StateDict) -> bool:
         """Say quickly whether it differs from a state that opens only in finite values."""
-        same_keys = self.known.keys() == sound.known.keys() and self.others.keys() <= {MASK}
+        same_keys = self.known.keys() == sound.known.keys() and all(
+            map(_MASK.fullmatch, self.others)
+        )
         return same_keys and all(
             isinstance(w, Tensor)
             and isinstance(own := sound.known[name], Tensor)
@@ -118,7 +150,6 @@ def state_dict_in(entries: Mapping[Any, Any]) -> StateDict | None:
         return None
     copies = [start for start, count in counts.items() if count == most]
     (prefix, layout), *rest = sorted(copies, key=lambda start: is_side_copy(start[0]))
-    keys = LAYOUT_KEYS[layout]
 
     def is_weight(key: str, value: object) -> bool:
         if not isinstance(value, Tensor | NumpyArray | DamagedTensor) or _NO_WEIGHT.fullmatch(key):
@@ -129,7 +160,8 @@ def state_dict_in(entries: Mapping[Any, Any]) -> StateDict | None:
         countable = isinstance(value, Tensor) and not value.is_floating_point()
         return key.startswith(prefix) if countable and prefix else True
 
-    known = {name: named.pop(prefix + key) for key, name in keys.items() if prefix + key in named}
+    inside = [key for key in named if key.startswith(prefix)]
+    known = {n: named.pop(key) for key in inside if (n := weight_name(layout, key[len(prefix) :]))}
     others = {key.removeprefix(prefix): v for key, v in named.items() if is_weight(key, v)}
     note = f"It holds several networks. The one with the prefix {prefix!r} is opened."
     return StateDict(layout, known, others, note if rest else None)

@@ -4,15 +4,15 @@ A variant is only run to find out whether a guess at a file's settings can be tr
 """
 
 import math
-from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from grok_core.models.network import Network
-from grok_core.models.weights import Weights
+from grok_core.models.transformer import Transformer
 from grok_core.percent import LEARNED
 from grok_core.storage.checkpoints.logs import Logs
 from grok_core.storage.checkpoints.operations import accuracies, sample_pairs
@@ -27,56 +27,42 @@ _LARGEST_DRIFT = 0.02
 _FURTHER, _ROUNDING = 20, 1e-4
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Variant:
+    """One setting of an `Architecture` with another value than the usual one."""
+
     name: str
     setting: str  # a key of `config.HIDDEN`
-    activation: Callable[[Tensor], Tensor] = F.relu
-    norm: Callable[[Tensor], Tensor] = lambda x: x
-    scaled: bool = True
-    positions_in_stream: bool = True
+    changes: Mapping[str, Any]
 
-    def logits(self, w: Weights, a: Tensor, b: Tensor) -> Tensor:
-        """Run the inputs `a[i] b[i] =`, and return [input, answer]."""
-        stream = w.W_E.T + w.W_pos[:, None] * self.positions_in_stream  # [position, token, d_model]
-        to_values = self.norm(stream)
-        to_scores = to_values + w.W_pos[:, None] * (not self.positions_in_stream)
-        query = w.W_Q @ to_scores[2, -1] + (0 if w.b_Q is None else w.b_Q)
-        scores = to_scores @ (query[..., None] * w.W_K).sum(1).T  # [position, token, head]
-        scores = scores / math.sqrt(query.shape[1]) if self.scaled else scores
-        values = torch.einsum("ptd,hed->pthe", to_values, w.W_V) + (0 if w.b_V is None else w.b_V)
-        read = torch.arange(3)[:, None], torch.stack([a, b, torch.full_like(a, w.p)])
-        mixed = (scores[read].softmax(0)[..., None] * values[read]).sum(0).flatten(1)
-        resid = stream[2, -1] + F.linear(mixed, w.W_O, w.b_O)
-        neurons = self.activation(F.linear(self.norm(resid), w.W_in, w.b_in))
-        resid = resid + F.linear(neurons, w.W_out, w.b_out)
-        return F.linear(self.norm(resid), w.W_U.T, w.b_U)[:, : w.p]
+    def of(self, model: Transformer) -> Transformer:
+        """Return the network that the same weights are with this setting."""
+        return replace(model, architecture=replace(model.architecture, **self.changes))
 
 
 VARIANTS = (
-    Variant("GELU", "activation", activation=F.gelu),
-    Variant("SiLU", "activation", activation=F.silu),
-    Variant("unscaled attention", "attention scale", scaled=False),
-    Variant("LayerNorm without weights", "norm", norm=lambda x: F.layer_norm(x, x.shape[-1:])),
-    Variant(
-        "RMSNorm without weights", "norm", norm=lambda x: F.rms_norm(x, x.shape[-1:], eps=1e-5)
-    ),
-    Variant("shortformer positions", "kind of positions", positions_in_stream=False),
+    Variant("GELU", "activation", {"activation": "gelu"}),
+    Variant("SiLU", "activation", {"activation": "silu"}),
+    Variant("unscaled attention", "attention scale", {"attention_divisor": 1.0}),
+    Variant("LayerNorm without weights", "norm", {"norm": "layer"}),
+    Variant("RMSNorm without weights", "norm", {"norm": "rms"}),
+    Variant("shortformer positions", "kind of positions", {"positions_in_stream": False}),
+    Variant("bidirectional attention", "attention direction", {"causal": False}),
 )
 
 
 def better_variant(
-    weights: Weights, settings: Collection[str], accuracy: float
+    model: Transformer, settings: Collection[str], accuracy: float
 ) -> tuple[Variant, Task] | None:
     """Find a variant in these settings that has learned an operation, where the guess has not."""
     if accuracy >= LEARNED:
         return None
-    a, b = sample_pairs(weights.p, 1024)
+    a, b = sample_pairs(model.p, 1024)
     found = [
         (share, variant, task)
         for variant in VARIANTS
         if variant.setting in settings
-        for task, share in accuracies(variant.logits(weights, a, b), a, b, weights.p).items()
+        for task, share in accuracies(variant.of(model).logits(a, b), a, b, model.p).items()
         if share >= LEARNED and 1 - share < (1 - accuracy) / 5
     ]
     return max(found, key=lambda each: each[0])[1:] if found else None
@@ -135,19 +121,22 @@ class LoggedLosses:
         """Say whether a network reproduces the log."""
         return self.miss(network.scores.losses.flatten()) < math.inf
 
-    def settle(self, guess: Network, settings: Collection[str]) -> tuple[bool, Variant | None]:
+    def settle(
+        self, guess: Network, model: Transformer, settings: Collection[str]
+    ) -> tuple[bool, Variant | None]:
         """Say whether the guess reproduces the log, and name a variant that does so too."""
         own = self.miss(guess.scores.losses.flatten())
         bar = max(_FURTHER * own, _ROUNDING)
         misses = {
             variant: self.miss(losses)
             for variant in VARIANTS
-            if variant.setting in settings and (losses := self._losses(variant, guess)) is not None
+            if variant.setting in settings
+            and (losses := self._losses(variant.of(model), guess)) is not None
         }
         close = [variant for variant, miss in misses.items() if miss <= bar and miss < math.inf]
         return own < math.inf, min(close, key=misses.__getitem__, default=None)
 
-    def _losses(self, variant: Variant, guess: Network) -> Tensor | None:
+    def _losses(self, variant: Transformer, guess: Network) -> Tensor | None:
         """Return each input's loss, unless the variant equals the guess or exceeds the log."""
         p, answers = guess.task.p, guess.task.answers.flatten()
         own = guess.scores.odds_against.flatten()
@@ -155,7 +144,7 @@ class LoggedLosses:
         # A few hard inputs make up most of the loss, so they show soonest that it is too high.
         hardest = own.argsort(descending=True)
         for inputs in filter(len, hardest.tensor_split([128, *range(1024, p * p, 4096)])):
-            scores = score(variant.logits(guess.weights, inputs // p, inputs % p), answers[inputs])
+            scores = score(variant.logits(inputs // p, inputs % p), answers[inputs])
             losses[inputs] = scores.losses
             same = same and torch.allclose(scores.odds_against, own[inputs], rtol=1e-5, atol=1e-4)
             # The inputs that are left can only add to it.
