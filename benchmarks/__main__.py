@@ -17,7 +17,16 @@ import torch
 import typer
 
 import grok_core as grok
-from benchmarks import browser, commands, controls, filter_table, library, load, progress_measures
+from benchmarks import (
+    browser,
+    commands,
+    controls,
+    filter_table,
+    library,
+    load,
+    own_models,
+    progress_measures,
+)
 from benchmarks.measuring import PeakMemory, table, time_text
 from benchmarks.serving import ROOT, server
 from benchmarks.training_step import step_seconds
@@ -114,12 +123,15 @@ def _features(seed: int, scratch: Path) -> dict[str, str]:
 _PARTS: dict[str, Callable[[int, Path], dict[str, str]]] = {
     "features": _features,
     "controls": _controls,
+    "modules": lambda *given: {"Your own module": own_models.measured(*given)},
     "load": lambda *_: {"Thirty visitors": load.measured()},
 }
 
 
 def main(
-    only: Annotated[Literal["features", "controls", "load"] | None, typer.Option()] = None,
+    only: Annotated[
+        Literal["features", "controls", "modules", "load"] | None, typer.Option()
+    ] = None,
     seed: Annotated[int, typer.Option(help="The first of the runs' seeds.")] = 6000,
     out: Path = ROOT / "docs" / "benchmarks.md",
 ) -> None:

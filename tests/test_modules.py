@@ -17,6 +17,7 @@ from user_modules import OneHotMlp, PaperStyle, StockTransformer, SummingMlp, bu
 import grok_core as grok
 from grok_app.reports.text import report_text
 from grok_core import Network, Task
+from grok_core.analysis.clock_or_pizza import measured_style
 from grok_core.models.model import Interventions, Layer, Site
 from grok_core.models.network import site_grid
 
@@ -111,6 +112,8 @@ def test_the_pizza_papers_networks_give_their_known_figures(name):
     assert style.distance_irrelevance == pytest.approx(expected["distance_irrelevance"], abs=1e-4)
     assert grok.verdict(network).result == ("yes" if expected["accuracy"] == 1 else "no")
     if published := {"p99zdpze5l": 0.99, "l8k1hzciux": 0.33}.get(name):
+        # The clock's cosines scatter by 0.41, so the usual 1,000 leave an error of 0.013.
+        style = measured_style(network, 0, 20_000)
         assert style.gradient_symmetricity == pytest.approx(published, abs=0.02)
 
 

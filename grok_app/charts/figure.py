@@ -59,7 +59,7 @@ class Figure:
         return self.numbers().to_csv(index=False).encode()
 
     def spec(self) -> Spec:
-        """Return Vega-Lite with Arrow tables as its datasets. Streamlit is slow to convert others."""
+        """Return Vega-Lite with Arrow tables as datasets. Streamlit is slow to convert others."""
         datasets = {
             name: pa.table({key: pa.array(column, from_pandas=True) for key, column in of.items()})
             for name, of in self.tables.items()
