@@ -63,6 +63,9 @@ page.working(
     safetensors, or a run that was downloaded here. The network can have several layers, LayerNorm
     or RMSNorm, any usual activation, and another prompt than `a b =`. Weights alone do not show all
     of that, so the page asks unless the file's config or its logged loss settles it.
+
+    For any other network, save its logits on all inputs with `np.save`, in the shape `[p, p, p]`
+    for a, b and the answer. Claims that need its inside are then marked as not available.
     """,
     """
     for claim in grok.verdict(network).claims:

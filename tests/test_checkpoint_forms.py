@@ -338,7 +338,7 @@ def test_a_folder_that_is_not_one_run_is_refused(tmp_path, files, cause):
         (b"step,loss\n0,1\n", "is no PyTorch or safetensors checkpoint"),
         (b"<!DOCTYPE html>", "a web page"),
         (gzip.compress(b"0"), "compressed"),
-        (b"\x93NUMPY\x01", "a NumPy array"),
+        (b"\x89HDF", "an HDF5 file"),
         (pickle.dumps(STATE), "a plain pickle"),
         ({"m/data.pkl": b"", "m/constants.pkl": b""}, "TorchScript"),
         ({"a.npy": b""}, "zip file that holds no run and no checkpoint"),

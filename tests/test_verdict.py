@@ -175,5 +175,5 @@ def test_a_stranger_can_bring_only_a_modest_network(brought, grant, public_folde
     run = brought(state_dict_of(fourier_network(*SOLVED[0]).weights, "paper"))
     assert not any("mine" in label for label in visit("explorer").selectbox[0].options)
     app = visit("your_model", run=run)
-    assert not app.text_input
+    assert [field.label for field in app.text_input] == ["Prompt"]  # and none for a path
     assert str(tmp_path) not in text(app.code)

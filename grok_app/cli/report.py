@@ -22,7 +22,10 @@ lazy from grok_core.storage.files import write_atomically
 
 RunSource = Annotated[
     str,
-    Argument(help="A run, a checkpoint file, a folder or zip of them, or a name such as mainline."),
+    Argument(
+        help="A run, a checkpoint file, a folder or zip of them, logits as .npy, or a name such "
+        "as mainline."
+    ),
 ]
 Step = Annotated[int | None, whole_number_option("A checkpoint's step.", show_default="last")]
 Operation = Annotated[

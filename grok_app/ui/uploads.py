@@ -42,7 +42,7 @@ def file_input() -> None:
     attempt = st.session_state.setdefault("files_brought", 0)  # a new key empties the inputs
     left, right = st.columns([3, 2])
     upload = left.file_uploader(
-        "A checkpoint (.pth, .pt or .safetensors), a .zip of checkpoints, or a downloaded run",
+        "A checkpoint (.pth, .pt, .safetensors), a .zip of them, logits (.npy) or a downloaded run",
         max_upload_size=access.upload_megabytes(),
         key=f"upload_{attempt}",
     )

@@ -65,7 +65,7 @@ def open_run(
     heads: int | None = None,
     config: object = None,
 ) -> Run:
-    """Open a run, a checkpoint file, a folder or a zip file of checkpoints, or a bundled run.
+    """Open a run, a checkpoint file, a folder or a zip file of them, logits, or a bundled run.
 
     The other arguments are for other tools' checkpoints. `operation` is found from the answers
     unless it is given, and only a TransformerLens 4 file without its config needs `heads`.

@@ -15,12 +15,13 @@ from grok_core.storage.checkpoints.contents import contents_of
 from grok_core.storage.checkpoints.reading import Limits, Origin, opening, run_of
 from grok_core.storage.files import write_atomically
 from grok_core.storage.folder import TITLE_FILE, holds_run, read_run
+from grok_core.storage.logits_file import holds_array, read_logits
 
 _WIDEST = Limits()
 
 
 def read_file(path: Path, origin: Origin, limits: Limits = _WIDEST) -> Run:
-    """Open a checkpoint, a zip file of checkpoints, or a run that was downloaded as a zip file."""
+    """Open a checkpoint, logits, a zip file of checkpoints, or a downloaded run."""
     with opening(origin.name), path.open("rb") as file:
         archive = container.open_zip(file, limits.megabytes)
         if archive is None or not (members := run_members(archive)):
@@ -83,7 +84,9 @@ def open_as_file(path: Path) -> BinaryIO:
 def read_checkpoints(
     file: BinaryIO, archive: zipfile.ZipFile | None, origin: Origin, limits: Limits
 ) -> Run:
-    """Open a checkpoint, or a zip file with one for each step."""
+    """Open a checkpoint, a zip file with one for each step, or a file of logits."""
+    if archive is None and holds_array(file):
+        return read_logits(file, origin, limits)
     entries = archive.infolist() if archive and not zip_format.holds_checkpoint(archive) else []
     sizes = {e.filename: e.file_size for e in entries if step_files.is_member(e.filename)}
     if archive is None or not sizes:

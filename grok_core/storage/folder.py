@@ -22,7 +22,7 @@ from grok_core.storage.versioned_json import json_bytes, read_json
 
 FORMAT_VERSION = 1
 TITLE_FILE, LONGEST_TITLE = "title.txt", 60
-_CURVES_FILE = "curves.safetensors"
+CURVES_FILE = "curves.safetensors"
 _LOCK_FILE = ".lock"
 
 
@@ -75,10 +75,10 @@ def read_run(folder: Path) -> Run:
             return weights
 
     with _reading(folder):
-        curves = read_tensors(folder / _CURVES_FILE)
+        curves = read_tensors(folder / CURVES_FILE)
         shapes = {curve.shape for curve in curves.values()}
         if set(curves) != set(CURVES) or len(shapes) != 1 or curves["step"].ndim != 1:
-            raise GrokError(f"{_CURVES_FILE} does not hold a run's curves")
+            raise GrokError(f"{CURVES_FILE} does not hold a run's curves")
         for step in record.checkpoints:
             if not (folder / weights_file(step)).exists():
                 raise GrokError(f"{weights_file(step)} is missing")
@@ -110,7 +110,7 @@ def claimed(folder: Path, record_file: str = RECORD_FILE) -> Iterator[None]:
         names = {path.name for path in folder.iterdir()}
         partial = {name for name in names if name.startswith(".") and name.endswith(PARTIAL)}
         # A first save that was cut off leaves only these, and none holds a trained weight.
-        leftovers = {_LOCK_FILE, _CURVES_FILE, weights_file(0), _moments_file(0), *partial}
+        leftovers = {_LOCK_FILE, CURVES_FILE, weights_file(0), _moments_file(0), *partial}
         if names and record_file not in names and not (_LOCK_FILE in names and names <= leftovers):
             raise GrokError(
                 f"{folder} holds files but no {record_file}. Choose a new or empty folder."
@@ -137,7 +137,7 @@ def save(
         write_tensors(folder / weights_file(step), tensors)
     if moments is not None:
         write_tensors(folder / _moments_file(record.checkpoints[-1]), {"moments": moments})
-    write_tensors(folder / _CURVES_FILE, curves)
+    write_tensors(folder / CURVES_FILE, curves)
     write_atomically(folder / RECORD_FILE, record_bytes(record))
 
     remove_unused(folder, record)
@@ -159,7 +159,7 @@ def _step_files(folder: Path) -> list[Path]:
 def files_of(record: Record) -> list[str]:
     """The record's own file comes first."""
     weights = map(weights_file, record.checkpoints)
-    return [RECORD_FILE, _CURVES_FILE, *weights, _moments_file(record.checkpoints[-1])]
+    return [RECORD_FILE, CURVES_FILE, *weights, _moments_file(record.checkpoints[-1])]
 
 
 def read_title(folder: Path) -> str:
@@ -188,7 +188,7 @@ def delete_run(folder: Path, files: Sequence[str] = ()) -> None:
 
     Whatever else a user keeps there stays. Of a link to a folder, only the link goes.
     """
-    names = (RECORD_FILE, *files, _CURVES_FILE, TITLE_FILE)
+    names = (RECORD_FILE, *files, CURVES_FILE, TITLE_FILE)
     try:
         if folder.is_symlink():
             folder.unlink()

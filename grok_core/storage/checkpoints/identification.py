@@ -3,6 +3,7 @@
 The messages here complete "FILE cannot be opened: ...".
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from torch import Tensor
@@ -73,13 +74,7 @@ def identify(model: FileModel, logs: Logs, claims: Claims) -> tuple[Network, lis
             raise needs_config(unnamed, hint)
         if better:
             raise GrokError(f"its {better[0].setting} is not the usual one.{hint}")
-        raise NeedsArgument(
-            f"its answers match none of add, sub and mul: the closest, {best.operation}, has "
-            f"{100 * shares[best]:.0f} % of them. It may have learned another table, or have other "
-            "settings. If it is barely trained or has only memorised, name its operation",
-            "operation",
-            best.operation,
-        )
+        raise needs_operation(shares, "other settings")
 
     network = Network(model, task)
     if unnamed and not (claims.implied and not better and (not logged or logged.fit(network))):
@@ -99,14 +94,33 @@ def identify(model: FileModel, logs: Logs, claims: Claims) -> tuple[Network, lis
             warnings += [hint.strip()] if hint else []
         elif hint or not claims.implied:
             raise needs_config(unnamed, hint)
+    found, doubts = operation_remarks(task, bool(named), matching, shares)
+    return network, notes + found, warnings + doubts
+
+
+def needs_operation(shares: Mapping[Task, float], other_cause: str) -> NeedsArgument:
+    """Make the error for answers that match no operation, given each one's share of them."""
+    best = max(shares, key=shares.__getitem__)
+    return NeedsArgument(
+        f"its answers match none of add, sub and mul: the closest, {best.operation}, has "
+        f"{100 * shares[best]:.0f} % of them. It may have learned another table, or have "
+        f"{other_cause}. If it is barely trained or has only memorised, name its operation",
+        "operation",
+        best.operation,
+    )
+
+
+def operation_remarks(
+    task: Task, named: bool, matching: Task | None, shares: Mapping[Task, float]
+) -> tuple[list[str], list[str]]:
+    """Return the notes on how a file's operation is known, and the warnings."""
     if not named:
-        notes.append(OPERATION_FOUND)
-    elif matching is None:
+        return [OPERATION_FOUND], []
+    if matching is None:
         share = 100 * shares.get(task, 0)
-        notes.append(f"The operation is as it was named. {share:.0f} % of its answers match it.")
-    elif matching != task:
-        warnings.append(f"Its answers match {matching}, and not the operation that you named.")
-    return network, notes, warnings
+        return [f"The operation is as it was named. {share:.0f} % of its answers match it."], []
+    wrong = f"Its answers match {matching}, and not the operation that you named."
+    return [], [] if matching == task else [wrong]
 
 
 def _usual(settings: list[str]) -> str:

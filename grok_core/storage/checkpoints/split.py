@@ -10,6 +10,7 @@ from grok_core.storage.checkpoints.config import Config
 from grok_core.storage.checkpoints.logs import Logs
 from grok_core.tasks.task import Task
 
+UNKNOWN_SPLIT = "The split is unknown, so all figures are for all inputs."
 # A loss is often logged one update before the weights are saved.
 _CLOSE, _FAR = 1.1, 2.0
 
@@ -44,7 +45,7 @@ def certain_split(
         seen = claimed_split(indices, config, last.task.p)
         if seen is not None and max(ratio(seen, train), ratio(~seen, test)) < _CLOSE:
             return seen, "The split from the file's seed reproduces its logged losses."
-    return None, "The split is unknown, so all figures are for all inputs."
+    return None, UNKNOWN_SPLIT
 
 
 def _pairs_at(places: Tensor, p: int) -> Tensor | None:
