@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from conftest import ROOT
 from example_files import state_dict
 from examples import SOLVED, noisy_network
-from hand_built import fourier_network
+from hand_built import fourier_network, ideal_logits
 from torch import nn
 from user_modules import OneHotMlp, PaperStyle, StockTransformer, SummingMlp, built
 
@@ -241,6 +241,12 @@ def test_logits_alone_show_what_applies():
         grok.patching(network, key)
     with pytest.raises(grok.GrokError, match=r"shape \[31, 31, 31\]"):
         grok.from_logits(logits[:30], task)
+
+
+def test_a_network_that_needs_most_frequencies_but_has_a_control_is_not_dense():
+    task, key = Task(23), (2, 3, 5, 6, 8, 9, 11)
+    found = grok.verdict(grok.from_logits(ideal_logits(task, key), task))
+    assert (found.dense, found.result, found.claims[1].control_value) == (False, "yes", 1)
 
 
 def look_up_table(task, embeddings, threshold, noise):

@@ -1,3 +1,4 @@
+import re
 import shutil
 
 import pytest
@@ -75,6 +76,20 @@ def test_a_recording_plays_on_every_page(recorded, name, grant, lab):
             exec(app.code[0].value, {})
     assert "a few neurons only" in text(visit("neuron_clusters", run=name, neuron=100).info)
     assert lab("report", recorded[0] / name, "--html", recorded[0].with_name("r.html"))[0] == 0
+
+
+def test_recordings_play_in_a_browser(recorded, tab):
+    from browsing import expect, expect_page, server
+
+    with server(recorded[0]) as url:
+        tab.goto(f"{url}/?run=mlp&step=0")
+        expect_page(tab, "Explorer", 4)
+        tab.get_by_role("button", name="Play").click()
+        expect(tab.get_by_text("At step 600 it gets")).to_be_visible()
+        tab.goto(f"{url}/circuit?run=stock")
+        expect_page(tab, "Circuit", 4)
+        tab.get_by_role("radio", name="0", exact=True).click()
+        expect(tab).to_have_url(re.compile("in_layer=0"))
 
 
 def test_a_record_is_small_and_cheap_and_returns_floats(tmp_path):

@@ -7,14 +7,13 @@ differ widely between networks that all do, and so decide nothing.
 
 import random
 from dataclasses import dataclass, replace
-from statistics import median_low
 from typing import Literal
 
 import torch
 
 from grok_core.analysis.chance import guessing, guessing_on_cycle, guessing_text
 from grok_core.analysis.evidence import Evidence
-from grok_core.analysis.filters import remove_frequencies, restrict
+from grok_core.analysis.filters import restrict
 from grok_core.analysis.patching import Patching
 from grok_core.analysis.spectra import Spectrum, last_read_out
 from grok_core.analysis.tuning import TUNED, TUNED_ACTIVITY
@@ -101,17 +100,15 @@ def _needed(evidence: Evidence) -> Claim:
     claim = replace(
         claim, measure=f"Without {listed} it gets {percent(left)} of all inputs right.", value=left
     )
-    if not tests.others:
+    claim = replace(claim, holds=tests.are_needed, control_value=tests.control_accuracy)
+    if tests.control_accuracy is None:
         control = "It uses every frequency, so none is left to remove."
-        return replace(claim, holds=left < 0.5, control=control, threshold="Under 50 %.")
-    if draws := tests.removal_accuracies:
-        holds, others = tests.are_needed, median_low(draws)
-        text = f"Without as many others: {percent(others)}, in the median of {len(draws)} draws."
-    else:
-        others = remove_frequencies(network, tests.others).accuracy
-        holds = left < 0.5 and network.scores.accuracy - others <= 0.01
-        text = f"Without all the others, which are fewer: {percent(others)}."
-    return replace(claim, holds=holds, control=f"{text} {_chance(network)}", control_value=others)
+        return replace(claim, control=control, threshold="Under 50 %.")
+    others = percent(tests.control_accuracy)
+    text = f"Without all the others, which are fewer: {others}."
+    if draws := len(tests.removal_accuracies):
+        text = f"Without as many others: {others}, in the median of {draws} draws."
+    return replace(claim, control=f"{text} {_chance(network)}")
 
 
 def _suffice(evidence: Evidence) -> Claim:

@@ -13,6 +13,7 @@ from grok_core.errors import NotAvailable, attempt, if_available
 from grok_core.models.network import Network
 
 SHUFFLED_KEY = "shuffled clusters"  # among a model's stored results
+_NEARLY_ALL = 0.9  # of the frequencies. A look-up table has them all, equally large
 
 
 class Evidence:
@@ -41,13 +42,12 @@ class Evidence:
 
     @cached_property
     def dense(self) -> bool:
-        """Whether it spreads over so many frequencies that no control can be drawn."""
+        """Whether its logits could be a look-up table's, so that its neurons must judge it."""
         needed = self.tests(self.filters.needed_frequencies)
-        if needed.frequencies and not needed.has_controls:
-            return True
-        if not self.network.grokked or needed.are_needed:
-            return False
-        return not self.tests(self._needed_or_large).has_controls
+        if not self.network.grokked:
+            return not needed.others
+        spread = len(self._needed_or_large) / len(self.network.task.basis.frequencies)
+        return spread >= _NEARLY_ALL or (spread > 0.5 and not needed.are_needed)
 
     @cached_property
     def tested(self) -> tuple[int, ...]:

@@ -139,11 +139,19 @@ class FilterTests:
         return accuracies + [1.0] * (len(draws) - len(doubtful))
 
     @cached_property
+    def control_accuracy(self) -> float | None:
+        """The median of `removal_accuracies`, or if the others are fewer, that without them all."""
+        if self.has_controls:
+            return median_low(self.removal_accuracies)
+        return remove_frequencies(self._network, self.others).accuracy if self.others else None
+
+    @property
     def are_needed(self) -> bool:
-        """Whether removing them leaves under 50 %, and the median control costs at most a point."""
-        if not self.has_controls or self.removed.accuracy >= 0.5:
+        """Whether removing them leaves under 50 %, while the control costs at most a point."""
+        if not self.frequencies or self.removed.accuracy >= 0.5:
             return False
-        return self._network.scores.accuracy - median_low(self.removal_accuracies) <= 0.01
+        control = self.control_accuracy
+        return control is None or self._network.scores.accuracy - control <= 0.01
 
     def _other_blocks(self) -> Blocks:
         return _logit_blocks(self._network, self.others if self.has_controls else [])
