@@ -7,6 +7,7 @@ from grok_app.server import result_cache, run_store
 from grok_app.ui import uploads, waiting
 from grok_app.ui.page import CheckpointPage, next_page
 from grok_app.ui.text import unbroken
+from grok_core.errors import if_available
 
 page = CheckpointPage(
     "Does your network use the Fourier algorithm?",
@@ -21,7 +22,8 @@ with top, waiting.spinner("Running every test"):
     evidence = result_cache.evidence(at)
 with st.container(horizontal=True, vertical_alignment="center"):
     uploads.download_buttons(at, page.label.text, page.file_prefix)
-    next_page("patching", "Patch it yourself")
+    if if_available(evidence.network.model.embeddings) is not None:
+        next_page("patching", "Patch it yourself")
 
 st.header("The evidence", anchor=False)
 for index, (title, (figure, how)) in enumerate(evidence_charts(at.run, evidence).items()):

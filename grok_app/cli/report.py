@@ -39,7 +39,7 @@ Config = Annotated[
     Option(
         metavar="usual|FILE",
         help="For a file without its config: a JSON file of it, or usual for ReLU, scores divided "
-        "by √d_head, no norm and learned positions.",
+        "by √d_head, no norm, learned positions and causal attention.",
     ),
 ]
 
