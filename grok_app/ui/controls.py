@@ -100,7 +100,7 @@ def checkpoint_bar(playable: bool) -> tuple[Checkpoint, Label]:
     link = url_state.linked("step", run.steps[-1], parse_step)
     step = link.value
     if len(run.steps) == 1:
-        bar.caption(f"This run has the weights of one step, {step:,}.")
+        bar.caption(f"This run has only one step, {step:,}.")
     else:
         bar.select_slider(
             "Training step", run.steps, step, format_func="{:,}".format, **link.options
