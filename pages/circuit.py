@@ -62,7 +62,10 @@ def heads() -> tuple[str, str]:
             page.chart(f"Head {index}: attention to a", figure, _fit_text(head), 230)
 
     link = url_state.linked("head", 0, url_state.one_of(range(len(every))))
-    head = every[controls.select("The waves of head", link, range(len(every)), width=150)]
+    head = every[choice]
+    if head.scores or len(every) > _HEADS_AT_ONCE:
+        label = "The waves of head" if head.scores else "Go to head"
+        head = every[controls.select(label, link, range(len(every)), width=150)]
     if head.scores and head.values:
         left, right = st.columns(2)
         with left:
@@ -232,7 +235,9 @@ PARTS = {
     "ablations": ("Take parts out", ablations),
     "style": ("Clock or pizza", style),
 }
-part = controls.switch("Look at", "part", {name: label for name, (label, _) in PARTS.items()})
+first_view = "heads" if any(each.heads for each in page.network.model.layers) else "style"
+labels = {name: label for name, (label, _) in PARTS.items()}
+part = controls.switch("Look at", "part", labels, first_view)
 with waiting.spinner("Measuring"):
     method, more_code = page.if_it_applies("This view", PARTS[part][1]) or ("", "")
 

@@ -244,7 +244,7 @@ def test_logits_alone_show_what_applies():
 
 
 def test_a_network_that_needs_most_frequencies_but_has_a_control_is_not_dense():
-    task, key = Task(23), (2, 3, 5, 6, 8, 9, 11)
+    task, key = Task(23), (2, 3, 4, 5, 6, 7)
     found = grok.verdict(grok.from_logits(ideal_logits(task, key), task))
     assert (found.dense, found.result, found.claims[1].control_value) == (False, "yes", 1)
 

@@ -226,7 +226,8 @@ def _style(evidence: Evidence) -> Claim:
         "Clock or pizza",
         None,
         " ".join(found if generalises else ["Neither, as it does not generalise.", *found]),
-        "A typical clock has 0.33 and 0.85. A pizza is near 1, and under 0.4.",
+        "A typical clock has a symmetricity of 0.33 and an irrelevance of 0.85. A pizza is near 1, "
+        "and under 0.4.",
         _DESCRIPTION,
         style.gradient_symmetricity,
     )

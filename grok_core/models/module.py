@@ -11,7 +11,7 @@ from grok_core.errors import GrokError, NotAvailable, one_line
 from grok_core.models.model import LOGITS, UNCHANGED, Activations, Interventions, Layer, Model, Site
 from grok_core.models.module_calls import SUBMODULE, Call, ModuleRunner
 from grok_core.models.module_probe import Embedding, Probe
-from grok_core.models.module_trace import pattern
+from grok_core.models.module_trace import with_pattern
 from grok_core.models.network import Network
 from grok_core.models.transformer import by_operand
 from grok_core.tasks.task import Task
@@ -121,13 +121,15 @@ class _Wrapped(Model):
             raise self.lacks("heads that can be taken out")
         seen: dict[Site, Tensor] = {}
         shifts = [(self._embedding(n), s) for n, s in enumerate(changes.shifts) if s is not None]
+        layers = (self._layers[site.layer] for site in sites if site.kind == "attention")
+        attending = {layer.attention.call for layer in layers if layer.attention}
 
         def handle(call: Call) -> Any:
             for index, layer in enumerate(self._layers):
                 site = Site("neuron_inputs", index)
                 if layer.neurons and call.id == layer.activation and site in sites:
                     seen[site] = layer.neurons.read(self._activation_input(call), len(a))
-            result = call.result()
+            result, pattern = with_pattern(call) if call.id in attending else (call.result(), None)
             for embedding, shift in shifts:
                 if call.id == embedding.place.call:
                     result = embedding.place.changed(result, len(a), shift.add)
@@ -139,7 +141,7 @@ class _Wrapped(Model):
                         seen[site] = layer.neurons.read(result, len(a))
                 site = Site("attention", index)
                 if layer.attention and call.id == layer.attention.call and site in sites:
-                    by_key = layer.attention.read(pattern(call, result), len(a))
+                    by_key = layer.attention.read(pattern, len(a))
                     seen[site] = by_operand(by_key, self._position(0), self._position(1))
             return result
 

@@ -53,9 +53,9 @@ class Trace:
         return [each for each in self._found if each.is_read]
 
     def __call__(self, call: Call) -> Any:
-        name, result = call.id[0], call.result()
+        name, (result, pattern) = call.id[0], with_pattern(call)
         if name in _WHOLE_ATTENTION:
-            self._found.append(Found("attention", call.id, call.id, pattern(call, result), True))
+            self._found.append(Found("attention", call.id, call.id, pattern, True))
         elif isinstance(result, Tensor) and result.is_floating_point() and result.ndim > 1:
             if self._may_embed(call):
                 self.embeddings[call.id] = result.clone()
@@ -99,17 +99,19 @@ class Trace:
             self._sources[id(result)] = source, result
 
 
-def pattern(call: Call, result: Any) -> Tensor:
-    """Return the attention [..., query, key] of a call. torch's own layers do not hand it out."""
+def with_pattern(call: Call) -> tuple[Any, Any]:
+    """Make a call, and also return its attention [..., query, key], which torch does not."""
     if call.id[0] == "multi_head_attention_forward":
-        bound = inspect.signature(F.multi_head_attention_forward).bind(*call.args, **call.kwargs)
-        return call.function(
-            **bound.arguments | {"need_weights": True, "average_attn_weights": False}
-        )[1]
+        given = inspect.signature(F.multi_head_attention_forward).bind(*call.args, **call.kwargs)
+        wanted = {"need_weights": True, "average_attn_weights": False}
+        output, by_head = call.function(**given.arguments | wanted)
+        own = by_head.mean(-3) if given.arguments.get("average_attn_weights", True) else by_head
+        return (output, own if given.arguments.get("need_weights", True) else None), by_head
+    result = call.result()
     if call.id[0] == "scaled_dot_product_attention":
         named = dict(zip(("query", "key", "value"), call.args, strict=False)) | {**call.kwargs}
         query, key, value = (named.pop(name) for name in ("query", "key", "value"))
         # Mixing the rows of the identity gives the mixture's own weights.
         identity = torch.eye(key.shape[-2]).to(value).expand(*value.shape[:-1], -1)
-        return call.function(query, key, identity, *call.args[3:], **named)
-    return result
+        return result, call.function(query, key, identity, *call.args[3:], **named)
+    return result, result
