@@ -65,7 +65,7 @@ def grant(monkeypatch):
 
 @pytest.fixture
 def public_folder(tmp_path, monkeypatch):
-    (folder := tmp_path / "strangers").mkdir()
+    (folder := tmp_path / "untrusted").mkdir()
     monkeypatch.setattr(run_store, "_public_folder", lambda: folder)
     return folder
 

@@ -87,7 +87,9 @@ def test_progress_from_a_random_network_to_the_hand_built_one(task, frequencies)
 
 @pytest.mark.parametrize(("task", "frequencies"), SOLVED, ids=SOLVED_IDS)
 @pytest.mark.parametrize("faintness", [1, 1e-25])
-def test_the_census_finds_the_clusters_that_the_neurons_grids_show(task, frequencies, faintness):
+def test_progress_measures_find_the_clusters_that_the_neurons_grids_show(
+    task, frequencies, faintness
+):
     w = noisy_network(task, frequencies).weights
     network = grok.Network(replace(w, W_in=faintness * w.W_in, b_in=faintness * w.b_in), task)
     sizes = grok.progress_measures(run_of(network)).cluster_sizes[0].tolist()

@@ -44,20 +44,20 @@ def test_a_proxy_or_a_foreign_name_loses_trust(change):
     assert not access.is_direct(DIRECT | change)
 
 
-def test_a_trusted_server_treats_a_proxied_visitor_as_a_stranger(small_run):
+def test_a_trusted_server_treats_a_proxied_visitor_as_untrusted(small_run):
     with (
         server(small_run.parent) as app,
         Visitor(app.url) as owner,
-        Visitor(app.url, {"X-Forwarded-For": "127.0.0.1"}) as stranger,
+        Visitor(app.url, {"X-Forwarded-For": "127.0.0.1"}) as untrusted,
     ):
-        for visitor in (owner, stranger):
+        for visitor in (owner, untrusted):
             visitor.open("your_model", run="run")
-        assert ["no such run" in each.text.replace("\\", "") for each in (owner, stranger)] == [
+        assert ["no such run" in each.text.replace("\\", "") for each in (owner, untrusted)] == [
             0,
             1,
         ]
-        assert [len(each.elements("text_input")) for each in (owner, stranger)] == [1, 0]
-        train_and_check(stranger, TINY)
+        assert [len(each.elements("text_input")) for each in (owner, untrusted)] == [1, 0]
+        train_and_check(untrusted, TINY)
         assert list(small_run.parent.iterdir()) == [small_run]
 
 

@@ -162,10 +162,10 @@ def test_training_defaults_follow_earlier_choices_until_the_visitor_types_their_
         assert option(shown, "weight_decay").value == 0.5
 
 
-def test_a_stranger_sees_only_runs_whose_address_they_have(runs_folder, public_folder):
+def test_an_untrusted_visitor_sees_only_runs_whose_url_they_have(runs_folder, public_folder):
     name = run_store.new_folder("add24", "another visitor").name
     shutil.copytree(runs_folder / "even", public_folder / name)
-    for guess in ("mainline", name[:12], f"../strangers/{name}", runs_folder / "even"):
+    for guess in ("mainline", name[:12], f"../untrusted/{name}", runs_folder / "even"):
         assert len(visit("explorer", run=guess).selectbox[0].options) == len(bundled_runs())
     app = visit("explorer", run=name)
     assert len(app.selectbox[0].options) == len(bundled_runs()) + 1

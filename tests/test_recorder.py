@@ -110,6 +110,25 @@ def test_a_record_is_small_and_cheap_and_returns_floats(tmp_path):
     assert row["restricted_loss"] < 0.01 < 1 < row["excluded_loss"]
 
 
+class AttentionOnly(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.embed = torch.nn.Embedding(7, 8)
+        self.attention = torch.nn.MultiheadAttention(8, 2, batch_first=True)
+
+    def forward(self, pairs):
+        return self.attention(*[self.embed(pairs)] * 3)
+
+
+def test_a_module_without_neurons_is_recorded(tmp_path):
+    module = built(AttentionOnly)
+    grok.Recorder(tmp_path, Task(7)).record(0, module)
+    run = grok.open_run(tmp_path)
+    to_a = sum(head.to_a[2, 5] for head in grok.attention_heads(run.at())) / 2
+    assert to_a == pytest.approx(module(torch.tensor([[2, 5]]))[1][0, -1, 0].item(), abs=1e-3)
+    assert grok.report(run)["not_available"] == {"clusters": "This recording has no neurons."}
+
+
 @pytest.mark.parametrize("cut", ["write_step", "write_recording"])
 def test_a_save_that_is_cut_off_loses_only_its_own_step(tmp_path, monkeypatch, cut):
     module, recorder = built(OneHotMlp, 7), grok.Recorder(tmp_path, Task(7))

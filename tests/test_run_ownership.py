@@ -96,7 +96,7 @@ def test_deleting_spares_other_files_links_and_a_run_in_training(small_run, tmp_
     assert contents(small_run) == {"notes.txt": b"mine"}
     upload = shutil.copytree(ROOT / "tests/stored_runs/import-format-2", tmp_path / "upload")
     run_store.delete(upload, OWNER)
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["run", "strangers"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["run", "untrusted"]
 
 
 def test_an_onlooker_is_told_when_the_run_is_deleted(owned):

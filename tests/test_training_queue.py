@@ -112,7 +112,7 @@ def test_a_run_that_was_brought_is_never_passed_on(queue, submit, public_folder,
 
 
 @pytest.mark.parametrize("trusted", [False, True])
-def test_only_a_strangers_job_ends_with_its_last_tab(queue, submit, monkeypatch, grant, trusted):
+def test_only_an_untrusted_job_ends_with_its_last_tab(queue, submit, monkeypatch, grant, trusted):
     grant(run_store.runs_folder() if trusted else None)
     job, closed = submit(ENDLESS, "a"), threading.Event()
     job.tabs.update(tab=lambda: False, refreshed=lambda: not closed.is_set())
@@ -124,7 +124,7 @@ def test_only_a_strangers_job_ends_with_its_last_tab(queue, submit, monkeypatch,
     assert record(job).status == "unfinished"
 
 
-def test_a_stranger_never_finds_a_trusted_job(queue, grant, tmp_path):
+def test_an_untrusted_visitor_never_finds_a_trusted_job(queue, grant, tmp_path):
     grant(tmp_path)
     queue.submit(ENDLESS, tmp_path / "first")
     grant(None)
@@ -139,7 +139,7 @@ def test_a_failed_job_says_why_and_the_next_one_runs(queue, submit, tmp_path):
     assert record(following).steps == 20
 
 
-def test_strangers_are_limited_in_size_time_and_number(queue, submit, monkeypatch):
+def test_untrusted_visitors_are_limited_in_size_time_and_number(queue, submit, monkeypatch):
     with pytest.raises(GrokError, match="limits d_mlp"):
         submit(Settings.of(d_mlp=2048), "wide")
     monkeypatch.setattr(access, "PUBLIC_WAITING_JOBS", 0)
@@ -154,7 +154,7 @@ def test_strangers_are_limited_in_size_time_and_number(queue, submit, monkeypatc
 @pytest.mark.parametrize(
     ("gigabytes", "left"), [(4, ["1", "3", "opened"]), (2.5e-6, ["1", "opened"])]
 )
-def test_strangers_runs_expire_by_age_and_room(
+def test_untrusted_runs_expire_by_age_and_room(
     public_folder, tmp_path, monkeypatch, grant, gigabytes, left
 ):
     grant(tmp_path / "own")

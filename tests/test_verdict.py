@@ -167,7 +167,9 @@ def test_a_file_is_a_run_on_every_page(brought, kind, capsys):
     assert ("unknown" in text(visit("explorer", run=run).markdown)) != whole
 
 
-def test_a_stranger_can_bring_only_a_modest_network(brought, grant, public_folder, tmp_path):
+def test_an_untrusted_visitor_can_bring_only_a_modest_network(
+    brought, grant, public_folder, tmp_path
+):
     grant(None)
     with pytest.raises(grok.GrokError, match="limits p to 211"):
         brought(state_dict_of(grok.Weights.initial(223, 4, 1, 4), "paper"))

@@ -81,7 +81,8 @@ takes_clusters = takes(Clusters, "the result of neuron_clusters", place=1)
 @takes_network
 def neuron_clusters(network: Network, layer: int | None = None) -> Clusters:
     """Find each neuron's frequency in one layer, by default the last."""
-    return clusters_in_one_pass(network, [(network.model.layer_with("neurons", layer), None)])[0]
+    layer = network.model.layer_with("neurons", layer)
+    return clusters_in_one_pass(network, [(layer, None)], with_logits=False)[0]
 
 
 def clusters_key(layer: int) -> str:
@@ -94,23 +95,27 @@ def clusters_in_one_pass(
     wanted: Sequence[tuple[int, int | None]],
     watch: Callable[[Activations], None] | None = None,
     watched: Sequence[Site] = (),
+    with_logits: bool = True,
 ) -> list[Clusters]:
     """Find the clusters of each (layer, seed). A seed shuffles the numbers first, as a control.
 
-    The pass also gives the network its logits. `watch` sees the neurons and the `watched` sites.
+    The pass can also give the network its logits. `watch` sees the neurons and the `watched` sites.
     """
     task, model = network.task, network.model
-    if all(seed is None and clusters_key(layer) in model.stored_results for layer, seed in wanted):
+    with_logits = with_logits and not network.has_logits
+    if wanted and all(
+        seed is None and clusters_key(layer) in model.stored_results for layer, seed in wanted
+    ):
         return [model.stored_results[clusters_key(layer)] for layer, _ in wanted]
     sites = {layer: Site("neurons", layer) for layer, _ in wanted}
     sums = [NeuronSums(task, model.layers[layer].neurons) for layer, _ in wanted]
     places = {seed: _places(task, seed) for _, seed in wanted}
     origins: dict[int, Tensor] = {}
     logits: list[Tensor] = []
-    asked = [*sites.values(), *watched, *([] if network.has_logits else [LOGITS])]
+    asked = [*sites.values(), *watched, *([LOGITS] if with_logits else [])]
     for a, b in batches(task):
         seen = model.run(a, b, asked)
-        logits += [] if network.has_logits else [seen[LOGITS]]
+        logits += [seen[LOGITS]] if with_logits else []
         if watch:
             watch(seen)
         for layer, site in sites.items():

@@ -13,7 +13,7 @@ from grok_core.analysis.readout import readout_vectors
 from grok_core.analysis.spectra import Circle, embedding_circle
 from grok_core.arguments import Integers, listed
 from grok_core.errors import GrokError, if_available
-from grok_core.models.model import Site
+from grok_core.models.model import LOGITS, Site
 from grok_core.models.network import Network, takes_network
 from grok_core.result import Result
 from grok_core.tasks.fourier import COS
@@ -69,7 +69,7 @@ def trace(network: Network, a: int, b: int, frequencies: Integers) -> Trace:
     chosen = task.basis.checked(frequencies)
     if not chosen:
         raise GrokError("A trace needs at least one frequency.")
-    waves, logits = task.basis.waves_of(chosen)[:, COS:], network.logits[a, b].clone()
+    waves, logits = task.basis.waves_of(chosen)[:, COS:], _read(network, a, b, LOGITS)
     along_read_out = if_available(_along_read_out, network, a, b, chosen)
     points = waves @ logits if along_read_out is None else along_read_out
     answer, hands = int(task.answers[a, b]), {}

@@ -139,10 +139,11 @@ class _Wrapped(Model):
                         result = layer.neurons.changed(result, len(a), changes.neurons)
                     if (site := Site("neurons", index)) in sites:
                         seen[site] = layer.neurons.read(result, len(a))
-                site = Site("attention", index)
-                if layer.attention and call.id == layer.attention.call and site in sites:
+                if pattern is not None and layer.attention and call.id == layer.attention.call:
                     by_key = layer.attention.read(pattern, len(a))
-                    seen[site] = by_operand(by_key, self._position(0), self._position(1))
+                    seen[Site("attention", index)] = by_operand(
+                        by_key, *map(self._position, (0, 1))
+                    )
             return result
 
         plain = changes is UNCHANGED and list(sites) == [LOGITS]

@@ -36,7 +36,7 @@ Row = dict[str, float]  # one value for each of CURVES
 class Progress:
     record: Record
     rows: Sequence[Row]
-    weights: Weights  # live: copy what you keep
+    weights: Weights  # training goes on changing them, so copy what you keep
     seconds_per_step: float | None
 
     @property
