@@ -35,11 +35,13 @@ def _moments_file(step: int) -> str:
 
 
 @contextmanager
-def _reading(folder: Path) -> Iterator[None]:
+def reading_run(folder: Path) -> Iterator[None]:
+    """Name the run in the message of an error in reading its folder."""
     try:
         yield
     except GrokError as error:
-        raise GrokError(f"The run {folder.resolve().name!r} cannot be opened: {error}.") from error
+        cause = str(error).rstrip(".")
+        raise GrokError(f"The run {folder.resolve().name!r} cannot be opened: {cause}.") from error
 
 
 def holds_run(folder: Path) -> bool:
@@ -47,7 +49,7 @@ def holds_run(folder: Path) -> bool:
 
 
 def read_record(folder: Path) -> Record:
-    with _reading(folder):
+    with reading_run(folder):
         record = read_json(folder / RECORD_FILE, Record, [FORMAT_VERSION])
         record.check()
         return record
@@ -63,7 +65,7 @@ def read_run(folder: Path) -> Run:
     settings = record.settings
 
     def load_weights(step: int) -> Weights:
-        with _reading(folder):
+        with reading_run(folder):
             tensors = read_tensors(folder / weights_file(step))
             try:
                 weights = Weights.checked(tensors)
@@ -74,7 +76,7 @@ def read_run(folder: Path) -> Run:
                 raise GrokError(f"{weights_file(step)} does not have the sizes in {RECORD_FILE}")
             return weights
 
-    with _reading(folder):
+    with reading_run(folder):
         curves = read_tensors(folder / CURVES_FILE)
         shapes = {curve.shape for curve in curves.values()}
         if set(curves) != set(CURVES) or len(shapes) != 1 or curves["step"].ndim != 1:
@@ -95,7 +97,7 @@ def read_moments(folder: Path, step: int, parameters: int) -> Tensor:
             f"The run {folder.resolve().name!r} cannot be resumed: "
             f"it has no optimizer state ({_moments_file(step)})."
         )
-    with _reading(folder):
+    with reading_run(folder):
         moments = read_tensors(folder / _moments_file(step)).get("moments")
         if moments is None or moments.shape != (2, parameters):
             raise GrokError(f"{_moments_file(step)} does not fit the weights")

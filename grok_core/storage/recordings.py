@@ -5,8 +5,7 @@ therefore still opens as the save before it.
 """
 
 import re
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -24,6 +23,7 @@ from grok_core.models.arrays import Arrays
 from grok_core.models.model import Layer
 from grok_core.models.network import checked_split
 from grok_core.runs.run import Run
+from grok_core.storage.folder import reading_run
 from grok_core.storage.tensor_files import read_tensors, write_tensors
 from grok_core.storage.versioned_json import read_json, write_json
 from grok_core.tasks.task import Task
@@ -95,18 +95,9 @@ def write_recording(folder: Path, recording: Recording) -> None:
     write_json(folder / RECORDING_FILE, FORMAT_VERSION, asdict(recording), indent=None)
 
 
-@contextmanager
-def _reading(folder: Path) -> Iterator[None]:
-    try:
-        yield
-    except GrokError as error:
-        cause = str(error).rstrip(".")
-        raise GrokError(f"The run {folder.resolve().name!r} cannot be opened: {cause}.") from error
-
-
 def read_recording(folder: Path) -> Recording:
     """Read `recording.json`."""
-    with _reading(folder):
+    with reading_run(folder):
         return read_json(folder / RECORDING_FILE, Recording, [FORMAT_VERSION])
 
 
@@ -114,7 +105,7 @@ def read_recorded_run(folder: Path) -> Run:
     """Open a recording as a run."""
     recording = read_recording(folder)
     task, steps = recording.task, tuple(sorted(recording.steps))
-    with _reading(folder):
+    with reading_run(folder):
         if not steps or steps[0] < 0:
             raise GrokError("it has no recorded step yet")
         stored = read_tensors(folder / TASK_FILE)
@@ -127,7 +118,7 @@ def read_recorded_run(folder: Path) -> Run:
         )
 
     def load_model(step: int) -> Arrays:
-        with _reading(folder):
+        with reading_run(folder):
             return _read_step(folder, step, task)
 
     rows, curves = [recording.steps[step] for step in steps], {}
